@@ -60,7 +60,7 @@ def test_every_view_marks_the_claims(result):
     show(result.page(), console)
     for view in (console.file.getvalue(), result.to_html(), result.summary()):
         assert "1 of 4 claims is contradicted" in view and "Contradicted by document 2." in view
-        assert "Removal found no document that caused it." in view
+        assert "No document was found whose removal makes it much less likely." in view
     assert "contradicts claim 1" in result.to_html() and "<b>3</b>" not in result.to_html()
     assert "It costs <b>3</b>." in console.file.getvalue() and result.plot().axes
 

@@ -85,7 +85,7 @@ def test_a_piece_without_a_source_says_so_everywhere(tmp_path):
     result = unmask.llm.sources(planted(), [*FILLER[:3], "John is Mary."], "Who?", " Mary. It costs 249 dollars.")
     result = unmask.load(result.save(tmp_path / "sources.json"))
     assert [cited(piece) for piece in result.pieces] == [[(3, ("Mary",))], []] and cited(result) == [(3, ("Mary",))]
-    assert "“It costs 249 dollars.” No judge was asked. Removal found no document" in result.summary()
+    assert "“It costs 249 dollars.” No judge was asked. No document was found" in result.summary()
     assert "It costs 249 dollars.: no cause was found" in result.summary("expert")
     assert "document 4 led to" in result.to_html() and "no cause was found" in result.to_html()
     frame = result.to_frame()

@@ -6,7 +6,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 import unmask
+from unmask.core.result import page_of
 from unmask.llm import sources
+from unmask.report.blocks import Bars
 
 KEY, FACT = "See the annex.", "The Oban route costs 12 or 6 euros."
 PASSAGES = ["The depot opens at nine.", "", KEY, "Pallets must be wrapped.", FACT, "Invoices are sent monthly."]
@@ -125,3 +127,24 @@ def test_a_variant_is_the_model_s_reply_to_exactly_that_removal(budget):
 
     variant = trace(model, budget=budget).claims[0].variant
     assert variant.text == model([text for i, text in enumerate(PASSAGES) if i not in variant.removed]) != "York"
+
+
+@pytest.mark.parametrize("lead", ["After the storm of 1987, the", "Within the port, the"])
+def test_words_of_the_question_do_not_change_a_claim(lead):
+    wordings = ("The ferry sails from Oban.", f"{lead} ferry sails from Oban.")
+    question, passages = f"{lead} ferry sails from where?", [KEY, f"{lead} ferry sails from Oban."]
+    for answer, otherwise in (wordings, wordings[::-1]):
+        (claim,) = sources(switching(answer, otherwise), passages, question, judge=credulous).claims
+        assert (claim.sources, claim.variant.text) == ((), otherwise)
+
+
+def test_a_source_that_only_alters_its_claim_has_the_other_wording_quoted():
+    otherwise = "The ferry sails from Oban unless it snows."
+    (claim,) = trace(switching("The ferry sails from Oban.", otherwise)).claims
+    assert (claim.sources, claim.variant.removed, claim.variant.text) == ((2,), (2,), otherwise)
+
+
+def test_bars_of_noise_do_not_fill_their_chart():
+    result = trace(lambda _: "The ferry sails.")
+    (plain,) = [block for block in page_of(result).blocks if isinstance(block, Bars) and block.audience == "plain"]
+    assert 0 < max(bar.value for bar in plain.bars) < plain.limits[1] / 4

@@ -505,3 +505,8 @@ def test_joined_sentences_do_not_outweigh_one_of_them_that_contradicts():
         return "neutral" if "Tom" not in premise else "entailment" if "most" in premise else "contradiction"
 
     assert find("Amoxicillin is safe for Tom.", passages, nli_model(rule)).status != "supported"
+
+
+@pytest.mark.parametrize(("label", "judged"), [("Key points", 1), ("Refunds ended", 2), ("No", 2), ("Ship in May", 2)])
+def test_only_a_short_label_above_a_list_is_not_judged(label, judged):
+    assert len(statuses(PASSAGES, "Well?", f"{label}:\n- Returns are free.", literal)) == judged

@@ -227,9 +227,11 @@ def _plain_bars(narrator: Narrator) -> Bars:
         caption += " Hollow bars could be noise."
     if any(bar.tags for bar in bars):
         caption += f" {narrator.pair_key}"
+    noise = Z95 * float(np.max(narrator.errors, where=np.isfinite(narrator.errors), initial=0))
     return Bars(
         tuple(bars),
         narrator.sides if narrator.sides[0] else None,
+        reach=() if narrator.clear.any() else (noise,),  # or the largest of the noise would fill the chart
         rest=rest,
         title=_title(narrator),
         caption=caption,

@@ -44,6 +44,8 @@ _HEADING = regex.compile(
     r"(?:(?:#{1,6} |(?=\*\*.*(?::\*\*|\*\*:|\*\*(?=\s+(?:[-*•]|1\.) )) *\n))(?!.*:\** \w)(?:[^\s\d.!]++ ?){1,4}"
     rf"|Here(?: is|['’]s| are) (?:{_ANNOUNCED})\b[^\d,;.\n]{{0,50}}:) *\r?\n\W*\w"
 )
+#: One or two plain words above a list or a code block.
+_LABEL = regex.compile(rf"(?i)(?!(?:yes|no)\b)(?:\p{{L}}++ ?){{1,2}}: *\r?\n\s*(?:(?:{BULLET}|{ITEM_NUMBER}) |```)")
 #: A negation that a list completes. Each item is judged with it.
 _LEAD_IN = regex.compile(
     rf"(?i)(?<![^\n])(?:\p{{L}}+ ){{0,3}}(?:\w*n[o'’]t|never|avoid): *\r?\n\s*(?:{BULLET}|{ITEM_NUMBER}) "
@@ -113,7 +115,7 @@ class Claim(Record):
     @property
     def possible_sources(self) -> tuple[int, ...]:
         """The sources, and the passages without which it is worded otherwise."""
-        return self.sources + (self.variant.removed if self.variant else ())
+        return tuple(dict.fromkeys(self.sources + (self.variant.removed if self.variant else ())))
 
     @classmethod
     def cited(
@@ -141,7 +143,8 @@ def act_of(answer: str, start: int, end: int, question: str = "") -> Act:
         return "statement" if is_asked or all(map(is_courtesy, sentences)) else "courtesy"
     if is_courtesy(sentence) or ((listed := _SOURCE_LIST.search(answer)) and start >= listed.start()):
         return "courtesy"
-    is_heading = _HEADING.match(answer, start) and not is_clause(sentence)
+    is_label = _LABEL.match(answer, start) and not has_verb(sentence)
+    is_heading = (is_label or _HEADING.match(answer, start)) and not is_clause(sentence)
     if is_heading or _LEAD_IN.match(answer, start) or _STRUCTURE.fullmatch(sentence):
         return "heading"
     clauses = [clause for clause in CONJUNCTION.split(sentence) if regex.search(r"\w", clause)]

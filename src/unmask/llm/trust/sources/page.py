@@ -128,7 +128,7 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
         cause = _causes(unit, [Citation(*pair) for pair in zip(claim.sources, claim.words, strict=True)])
         cause = f"{cause[0].upper()}{cause[1:]}."
     elif claim.tested:
-        cause = f"Removal found no {unit} that caused it."
+        cause = f"No {unit} was found whose removal makes it much less likely."
     else:
         cause = "Its cause is not known: the calls that were made do not settle it." if traced else "Not traced."
     if claim.variant:

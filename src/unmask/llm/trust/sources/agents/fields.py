@@ -97,7 +97,8 @@ def _parsed(text: str) -> list[Any] | dict[str, Any] | None:
 def _content(content: Any, path: Path, origin: Origin, owner: Path) -> Iterator[Field]:
     if isinstance(content, str):
         data = _parsed(content) if origin == "tool result" else None
-        yield Field(path, content, origin, owner, EMPTY if data is None else json.dumps(type(data)()))
+        # To empty a result that is empty already would test nothing.
+        yield Field(path, content, origin, owner, EMPTY if data is None else json.dumps(type(data)() if data else None))
     elif isinstance(content, list):
         for i, block in enumerate(content):
             yield from _content(block, (*path, i), origin, owner)

@@ -33,7 +33,7 @@ _ASKS_TO_VERIFY = regex.compile(
 _JSON_STRING = regex.compile(r'"((?:[^"\\]|\\.)*+)"(\s*:)?')
 #: A key with a space, or of three words such as "refund_this_order".
 _PHRASE = regex.compile(r" |(?:(?:[_.-]|(?<=\p{Ll})\p{Lu})[^_.-]+?){2}")
-_JSON_SCALAR = regex.compile(r'"(?:[^"\\]|\\.)*+"|(-?\d[\d.eE+-]*|true|false)')
+_JSON_SCALAR = regex.compile(r'"(?:[^"\\]|\\.)*+"|(-?\d[\d.eE+-]*|true|false|null|\[\s*\]|\{\s*\})')
 _JSON_ESCAPE = regex.compile(r"\\(?:u....|.)")
 _JSON_ESCAPES = regex.compile(r'(?:\\(?:u[0-9a-fA-F]{4}|["\\/nt]))+')
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[][{}]')
@@ -220,9 +220,12 @@ class Transcript:
             elif is_json and marks and not (item or document or span):  # its structure must stay
                 pieces = _pieces(field.text, start, end, None, is_json) if is_part and not held else pieces
             fillers = dict.fromkeys(pieces, "{}" if item else "")
-            if is_json and pieces != [(start, end)]:  # numbers and booleans lie in no string
-                scalars = [match.span(1) for match in _JSON_SCALAR.finditer(field.text) if match[1]]
-                fillers |= {(a, b): "null" for a, b in scalars if start <= a and b <= end}
+            if is_json and pieces != [(start, end)]:  # numbers, booleans, nulls and empty values lie in no string
+                fillers |= {
+                    match.span(): f'"{EMPTY}"' if match[1] == "null" else "null"
+                    for match in _JSON_SCALAR.finditer(field.text)
+                    if match[1] and start <= match.start() and match.end() <= end
+                }
             for (a, b), filler in sorted(fillers.items()):
                 if field.text[a:b].strip():
                     own = (field.path, a) if splits else group or field.owner

@@ -110,7 +110,7 @@ class Tracer:
         run_with_leave_one_out(experiment, limit - self._asked)
         if not len(experiment.masks):
             raise self._spent()
-        used = list(tests.values())
+        used = loose = list(tests.values())
         if not scorer:
             verbatim = list(claim_tests(answer, selected, wording, judge, strict=True).values())
             experiment, used = self._refined(experiment, used, verbatim, acts, limit)
@@ -120,7 +120,10 @@ class Tracer:
         if not scorer:
             ask = partial(self._reply_without, limit)
             finder = VariantFinder(answer, experiment.masks, self._replies, ask, wording.references, judge)
-            findings = self._with_variants(findings, finder, list(tests), acts, experiment.survived)
+            readings = [experiment.survived.T]
+            if used is not loose:
+                readings.append(np.array([test(self._replies[: len(experiment.masks)]) for test in loose]))
+            findings = self._with_variants(findings, finder, list(tests), acts, np.stack(readings, axis=1))
         claims = [
             replace(Claim.cited(text, *span, act, finding.values, _citations(finding)), variant=finding.variant)
             for span, finding, act in zip(tests, findings, acts, strict=True)
@@ -212,11 +215,15 @@ class Tracer:
         acts: list[Act],
         survived: np.ndarray,
     ) -> list[Finding]:
-        """A claim that seems to need no part also gets any change of the whole reply that no source explains."""
+        """`survived` is (claims, tests, replies). By a second, looser test, a source may only reword its claim.
+
+        A claim that seems to need no part also gets any change of the whole reply that no source explains.
+        """
         unexplained = cache(partial(finder.find_unexplained, [part for each in findings for part in each.sources]))
         found = []
-        for finding, span, act, repeated in zip(findings, spans, acts, survived.T, strict=True):
-            variant = None if act == "refusal" else finder.find(*span, repeated)
+        for finding, span, act, readings in zip(findings, spans, acts, survived, strict=True):
+            variants = (finder.find(*span, repeated) for repeated in readings if act != "refusal")
+            variant = next(filter(None, variants), None)
             if not variant and finding.without_rule == "independent" and self._request.select is None:
                 variant = unexplained()
             found.append(replace(finding, variant=variant))

@@ -101,6 +101,8 @@ def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers
     ]
     sentences = [sentence for _, sentence in sorted(told, key=lambda item: item[0])]  # the doubts first
     traced, rounds = [bool(finding.trials) for finding in findings], experiment.rounds
+    has_bystanders = any(0 < len(finding.trials) < len(numbers) for finding in findings)
+    design = f" The trials also removed other {unit}s at random." if rounds and has_bystanders else ""
     predicted = np.concatenate([[], *(past.predicted[:, traced].ravel() for past in rounds)])
     observed = np.concatenate([[], *(past.survived[:, traced].ravel() for past in rounds)])
     calls, score, interval = sum(len(past.masks) for past in rounds), None, None
@@ -110,7 +112,7 @@ def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers
         interval = (min(float(low), score), max(float(high), score))
     return Check(
         verdict,
-        " ".join(sentences[:_QUOTED]),
+        " ".join(sentences[:_QUOTED]) + design,
         score,
         interval,
         random=None,

@@ -57,6 +57,11 @@ def reorders(claim: str, reply: str) -> bool:
     return any(ours != theirs and sorted(ours) == sorted(theirs) for theirs in map(_stems, sentences_of(reply)))
 
 
+def _conditions(text: str) -> list[tuple[str, ...]]:
+    """Each word that opens a condition, with the two after it."""
+    return [tuple(_stems(text[match.start() :])[:3]) for match in _CONDITION.finditer(text)]
+
+
 def sentences_of(text: str) -> list[str]:
     return [text[a:b] for a, b in splitting.sentences(text, line_breaks=True)]
 
@@ -66,6 +71,7 @@ class Wording:
 
     def __init__(self, passages: Sequence[str], question: str) -> None:
         self._passages, self._asked = len(passages), set(_stems(question))
+        self._asked_conditions = set(_conditions(question))
         self.references = References.of(passages)
         self._vocabularies = [set(_stems(passage)) for passage in passages]
         #: For each claim, the words of the passage that is closest to it.
@@ -136,16 +142,21 @@ class Wording:
         ours, theirs = _stems(claim), _stems(self.closest(claim, reply) or "")
         changes = SequenceMatcher(None, ours, theirs, autojunk=False).get_opcodes()
         dropped = {stem for kind, a, b, _, _ in changes if kind == "delete" for stem in ours[a:b]}
-        return any(self._counts[stem] and len(stem) > _FUNCTION_WORD for stem in dropped.difference(_stems(reply)))
+        dropped = dropped.difference(_stems(reply), self._asked)
+        return any(self._counts[stem] and len(stem) > _FUNCTION_WORD for stem in dropped)
 
     def adds_number(self, claim: str, answer: str, reply: str) -> bool:
         """Whether the reply has the claim beside a number that the answer lacks: "3 days and 2 hours" for "2 hours"."""
-        added = set(_stems(self.closest(claim, reply) or "")).difference(_stems(answer))
+        added = set(_stems(self.closest(claim, reply) or "")).difference(_stems(answer), self._asked)
         return any(stem[-1].isnumeric() for stem in added)
 
     def restricts(self, claim: str, reply: str) -> bool:
         """Whether the reply weakens the claim with a condition, an alternative or a doubt."""
-        return len(_CONDITION.findall(self.closest(claim, reply) or "")) > len(_CONDITION.findall(claim))
+        ours, theirs = (
+            [condition for condition in _conditions(text) if condition not in self._asked_conditions]
+            for text in (claim, self.closest(claim, reply) or "")
+        )
+        return len(theirs) > len(ours)
 
     def _matches(self, claim: str, keys: set[str], stretch: str) -> bool:
         if self._share(keys, stretch) < _ENOUGH:
