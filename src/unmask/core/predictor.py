@@ -20,6 +20,7 @@ from unmask.core.readout import class_probabilities
 
 _UNLIMITED = 2**62
 _BATCH_EFFECT = 0.03  # in probability, or of the outputs' range: rounding and padding can move an answer this far
+BATCH_TEST = 8  # inputs that are predicted both together and alone
 _REPEATS = 2  # that must confirm a difference, so that a model's noise is not blamed on the batch
 
 
@@ -107,37 +108,55 @@ class Predictor:
         batches = [score(order[start : start + size]) for start in range(0, len(order), size)]
         return np.concatenate(batches)[np.argsort(order)] if batches else np.zeros(0)
 
-    def require_batch_independent(self, answer: Answer, predict: Callable[[np.ndarray], Any], count: int) -> None:
-        """Raise a ModelError if the answer for an input depends on the other inputs in its batch.
+    def require_batch_independent(
+        self, answer: Answer, predict: Callable[[np.ndarray], Any], count: int, known: np.ndarray | None = None
+    ) -> None:
+        """Raise a ModelError if the answer for an input depends on the other inputs in its batch, or on their order.
 
-        `predict(positions)` gives `self.outputs` for one batch of those of `count` different inputs. It takes
-        `2 * count` calls, and three times as many if the answers differ. A noisy model passes.
+        `predict(positions)` gives `self.outputs` for those of `count` different inputs. `known` holds the probabilities
+        of all, or else their outputs, if these are at hand. Each input is then asked about alone. Of many, only a few
+        are, from the lowest score to the highest, and those also together in reverse order. It takes three times the
+        calls if the answers differ. A noisy model passes.
         """
-        if not (self.model.runs_user_code or self.model.is_network):
+        if not (self.model.runs_user_code or self.model.is_network) or count < 2:
             return
         kind, positions = answer.readout.kind, np.arange(count)
         has_probabilities = kind not in ("raw", "margin")
 
-        def together_and_alone() -> np.ndarray:
-            outputs = np.vstack([predict(batch) for batch in (positions, *positions[:, None])])
-            scores = class_probabilities(outputs, kind) if has_probabilities else outputs
-            return scores.reshape(2, count, -1)
+        def scores(batches: np.ndarray) -> np.ndarray:
+            outputs = np.vstack([predict(batch) for batch in batches])
+            return class_probabilities(outputs, kind) if has_probabilities else outputs
 
-        first = together_and_alone()
-        tolerance = _BATCH_EFFECT
+        whole = scores(positions[None]) if known is None else known
+        picked, tolerance = positions, _BATCH_EFFECT
+        ways = [lambda: scores(picked[:, None]), lambda: scores(positions[None])[picked]]
+        if count > BATCH_TEST:
+            ranked = whole[:, whole.std(axis=0).argmax()].argsort()
+            picked = np.sort(ranked[np.linspace(0, count - 1, BATCH_TEST).astype(int)])[::-1]
+            ways.insert(1, lambda: scores(picked[None]))
+            if not self.model.is_network:  # all the probabilities of a rare class may lie within the tolerance
+                tolerance = np.fmin(tolerance, np.ptp(whole, axis=0).max() / 4 + 1e-3)
+        found = np.array([*(way() for way in ways[:-1]), whole[picked]])
         if not has_probabilities:
             rounding = 1e-2 if self.model.is_network else 1e-6
-            finite = first[np.isfinite(first)]
+            finite = found[np.isfinite(found)]
             tolerance = _BATCH_EFFECT * np.ptp(finite) + rounding * np.abs(finite).max() if finite.size else 0
-        if np.allclose(first[0], first[1], rtol=0, atol=tolerance, equal_nan=True):
+        if np.allclose(found[1:], found[0], rtol=0, atol=tolerance, equal_nan=True):
             return
-        repeats = (together_and_alone() for _ in range(_REPEATS))
-        if all(np.allclose(repeat, first, rtol=0, atol=tolerance / 4, equal_nan=True) for repeat in repeats):
+        repeats = ((way(), first) for way, first in zip(ways, found, strict=True) for _ in range(_REPEATS))
+        if all(np.allclose(repeat, first, rtol=0, atol=tolerance / 4, equal_nan=True) for repeat, first in repeats):
             raise ModelError(
-                f"The answer of {self.model.name} for an input depends on the other inputs in its batch, so no single "
-                "input has an answer to test. Look for a mean, a scale, a rank or a fill value that is computed from "
-                "the batch, and fix it from the training data."
+                f"The answer of {self.model.name} for an input depends on the other inputs in its batch, or on their "
+                "order, so no single input has an answer to test. If it sorts, groups or merges rows, return the "
+                "answers in the rows' order, or as a Series with their index. Otherwise look for a mean, a scale, a "
+                "rank or a fill value that is computed from the batch, and fix it from the training data."
             )
+
+    def require_rows_independent(self, answer: Answer, rows: Any, known: np.ndarray | None = None) -> None:
+        """`require_batch_independent` for the rows of a DataFrame."""
+        self.require_batch_independent(
+            answer, lambda chosen: self.outputs(rows.take(chosen), len(chosen), answer), len(rows), known
+        )
 
 
 def uncached(keys: Sequence[Hashable], cache: dict[Any, Any], among: Sequence[int]) -> dict[Any, int]:

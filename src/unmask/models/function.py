@@ -13,6 +13,7 @@ from unmask.core.model import Model, Pixels
 from unmask.core.protocols import Differentiable, ImagePreprocessing, NeuralNetwork, capability, has_layers
 from unmask.core.several import Several
 from unmask.models.refusals import ambiguous_tuple
+from unmask.models.row_order import in_row_order
 
 
 def unwrap(output: Any) -> Any:
@@ -44,7 +45,10 @@ class Function(Model):
             self.name = "function"
 
     def predict(self, batch: Any) -> Any:
-        output = self._call(positional(batch))
+        return in_row_order(self._scores, positional(batch))
+
+    def _scores(self, batch: Any) -> Any:
+        output = self._call(batch)
         if type(output) is tuple and len({item.shape for item in output if getattr(item, "ndim", 0) == 2}) > 1:
             raise ambiguous_tuple(self.name)
         output = unwrap(output)
@@ -79,7 +83,9 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         return function(self.preprocess_batch(batch))
 
     def preprocess_batch(self, batch: Any) -> Any:
-        return self._restore(np.asarray(batch)) if isinstance(batch, Pixels) else self.preprocess(positional(batch))
+        if isinstance(batch, Pixels):
+            return self._restore(np.asarray(batch))
+        return in_row_order(self.preprocess, positional(batch))
 
     def preprocess_image(self, image: Any) -> np.ndarray:
         result = self.preprocess(image)

@@ -21,6 +21,7 @@ from unmask.core.structure import Extracted
 from unmask.models.boosters import is_one_vs_all
 from unmask.models.libraries import library
 from unmask.models.links import catboost_loss, xgboost_learner
+from unmask.models.row_order import in_row_order
 from unmask.models.sklearn.columns import expected_input, reads_records, runs_user_code
 from unmask.models.sklearn.pipeline import fitted_estimator, last_step, split_pipeline
 from unmask.models.sklearn.scales import (
@@ -182,7 +183,8 @@ class Estimator(Model, Structured):
 
     def run(self, method: str, batch: Any, **keywords: Any) -> Any:
         """Call one of the estimator's methods."""
-        return getattr(self.estimator, method)(self._convert(batch), **keywords)
+        function, rows = partial(getattr(self.estimator, method), **keywords), self._convert(batch)
+        return in_row_order(function, rows) if self.runs_user_code else function(rows)
 
     def _one_hot_votes(self, batch: Any) -> np.ndarray:
         return np.ravel(self.run("predict", batch))[:, None] == np.asarray(self._classes)

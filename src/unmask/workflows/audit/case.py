@@ -12,10 +12,11 @@ import pandas as pd
 from unmask.core.arguments import whole_number
 from unmask.core.fields import Raster
 from unmask.core.index import RowIndex
+from unmask.core.predictor import BATCH_TEST
 from unmask.numerics.intervals import Estimate, mean_interval, wilson_interval
 from unmask.report.words import number, percent
 from unmask.workflows.audit.result import Evidence, Example, Level
-from unmask.workflows.evaluation.evaluation import BATCH_TEST, Evaluation, NotRun
+from unmask.workflows.evaluation.evaluation import Evaluation, NotRun
 from unmask.workflows.evaluation.scorer import Answers
 
 _FEWEST_CALLS, _FEWEST_INPUTS = 500, 20

@@ -72,7 +72,10 @@ def _untestable(measured: Measurements) -> tuple[Verdict, str] | None:
         )
     noise, spread, magnitude = measured.noise, np.ptp(measured.outputs), np.abs(measured.outputs).max()
     if noise.batch_dependent and noise.largest > 0.02 * spread:
-        return "inconclusive", f"{noise.describe()}, so nothing can be tested. Make it treat each input by itself."
+        return (
+            "inconclusive",
+            f"{noise.describe()}, so nothing can be tested. Make it treat each input by itself, and keep their order.",
+        )
     if noise.largest > 0.1 * spread:
         return "inconclusive", f"{noise.describe()}, so nothing can be tested. Fix its seed, or average several calls."
     if measured.short_of_calls and not len(measured.observed):

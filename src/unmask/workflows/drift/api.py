@@ -72,6 +72,7 @@ def measure_drift(evaluation: Evaluation, rng: np.random.Generator, target: Labe
         if (len(periods[0]), len(periods[1])) != sizes:
             notes.append(f"The figures are from a random {len(periods[0]):,} and {len(periods[1]):,} of the {units}.")
     scores = [evaluation.answers_for(rows).scores for rows in periods]
+    evaluation.scorer.require_batch_independent(periods[1], evaluation.answers_for(periods[1]))  # as the first was
     changes = scores[1].mean(axis=0) - scores[0].mean(axis=0)
     index = _target_position(evaluation, target, changes)
     before, after = (period[:, index] for period in scores)

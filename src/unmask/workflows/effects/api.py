@@ -18,11 +18,12 @@ from unmask.workflows.effects.grids import Grid, make_grid
 from unmask.workflows.effects.monotonicity import check_direction
 from unmask.workflows.effects.result import Curve, Direction, Effects, Method, Monotonicity, Surface
 from unmask.workflows.effects.sweeper import Setting, Sweeper
-from unmask.workflows.evaluation.evaluation import BATCH_TEST, Evaluation, NotRun, open_evaluation
+from unmask.workflows.evaluation.evaluation import Evaluation, NotRun, open_evaluation
 from unmask.workflows.evaluation.mixing import table_of
 from unmask.workflows.questions import random_streams
 
 Kind = Literal["auto", "pdp", "ale"]
+_BATCH_TEST = 200  # rows: enough to hold one of a small segment
 _COLUMNS, _TARGETS = 6, 10  # that are chosen by default
 _POINTS, _PAIR_POINTS, _TESTED_POINTS, _MOST_CELLS = 30, 12, 250, 10_000
 _FEWEST_ROWS, _SCREENED_ROWS = 10, 300
@@ -85,7 +86,7 @@ def measure_effects(
     sample = None if sample is None else whole_number("sample", sample)
     shuffled = rng.permutation(table.size)
     if not evaluation.known.any():
-        evaluation.scorer.require_batch_independent(shuffled[:BATCH_TEST])
+        evaluation.scorer.require_batch_independent(shuffled[:_BATCH_TEST])
     answer, targets = _read_output(evaluation, scale, target, shuffled)
     if stated and len(targets) > 1:
         raise InputError(f"Say whose direction is stated, with target= (--target): {listing(evaluation.classes)}.")

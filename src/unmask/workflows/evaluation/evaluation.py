@@ -20,7 +20,6 @@ from unmask.workflows.evaluation.scorer import Answers, Scorer
 from unmask.workflows.evaluation.section import Task
 from unmask.workflows.evaluation.truth import Truth, read_labels
 
-BATCH_TEST = 8  # inputs that are predicted both together and alone
 _WORK, _FEWEST_CALLS = 3e11, 1500  # multiply-adds: a few seconds on a laptop
 
 
@@ -100,10 +99,12 @@ class Evaluation:
     def answers_for(self, rows: np.ndarray) -> Answers:
         """For rows as they are. The first also test the model, and each larger set the labels' match."""
         if not self._verified:
-            self.scorer.require_batch_independent(rows[:BATCH_TEST])
             self.predictor.expect(len(rows))
         new = pd.unique(rows[~self.known[rows]])
-        for known, found in zip(self._answers, self.scorer.predict(self.data.take, new), strict=True):
+        answers = self.scorer.predict(self.data.take, new)
+        if not self._verified:
+            self.scorer.require_batch_independent(new, answers)
+        for known, found in zip(self._answers, answers, strict=True):
             known[new] = found
         self.known[new] = True
         answers = Answers(*(known[rows] for known in self._answers))

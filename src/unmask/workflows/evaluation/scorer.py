@@ -112,16 +112,20 @@ class Scorer:
             )
         return kind
 
-    def require_batch_independent(self, rows: np.ndarray) -> None:
-        """Refuse a model whose answers for these rows depend on the rest of their batch."""
+    def require_batch_independent(self, rows: np.ndarray, answers: Answers | None = None) -> None:
+        """Refuse a model whose `answers` for these rows depend on the rest of their batch, or on its order."""
 
         def predict(positions: np.ndarray) -> np.ndarray:
-            outputs = np.empty((len(positions), self.answer.outputs.shape[1]))
-            for indices, batch in self.data.batches(self.data.take(rows[positions])):
-                outputs[indices] = self.predictor.outputs(deepcopy(batch), len(indices), self.answer)
+            outputs, size = np.empty((len(positions), self.answer.outputs.shape[1])), self.data.batch_size
+            for start in range(0, len(positions), size):
+                for indices, batch in self.data.batches(self.data.take(rows[positions[start : start + size]])):
+                    outputs[start + indices] = self.predictor.outputs(deepcopy(batch), len(indices), self.answer)
             return outputs
 
-        self.predictor.require_batch_independent(self.answer, predict, len(rows))
+        known = answers and answers.ranking
+        if known is not None and self.answer.readout.kind == "margin":  # two classes may share one margin
+            known = known[:, -self.answer.outputs.shape[1] :]
+        self.predictor.require_batch_independent(self.answer, predict, len(rows), known)
 
     def blank(self, count: int) -> Answers:
         scores = np.zeros((count, len(self.classes) or 1))

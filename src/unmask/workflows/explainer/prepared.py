@@ -62,6 +62,8 @@ class Prepared:
         outputs = try_outputs(self.model, self.sample.copy())
         #: None for a model that does not give the same answer twice.
         self._outputs = outputs if outputs is not None and self._answers(self.model, outputs) else None
+        if self._outputs is not None:
+            Predictor(self.model).require_rows_independent(answer, self.sample)
         self._changed, self._calls = False, count(1)
 
     def _answers(self, model: Model, outputs: np.ndarray) -> bool:

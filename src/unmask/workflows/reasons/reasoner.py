@@ -52,7 +52,10 @@ class Reasoner:
 
     def decide(self, rows: TableRows) -> tuple[np.ndarray, np.ndarray | None]:
         """Each row's decision, as a position among the labels, and its probability of the adverse one."""
-        _, decisions, probabilities = Predictor(self.model).predictions(self._answer, rows.frame)
+        predictor, answer = Predictor(self.model), self._answer
+        outputs, decisions, probabilities = predictor.predictions(answer, rows.frame)
+        known = outputs if answer.readout.kind in ("raw", "margin") else probabilities
+        predictor.require_rows_independent(answer, rows.frame, known)
         if probabilities is None:
             return decisions, None
         if self.model.decide and self.model.runs_user_code and len(self._answer.labels) == 2:
