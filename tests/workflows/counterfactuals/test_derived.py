@@ -118,3 +118,59 @@ def test_a_flag_follows_the_column_that_it_compares(form, kind):
 
     options = unmask.counterfactuals(model, data.nlargest(1, "a"), data, (None, 0.5), budget=600).inputs
     assert len(options) and (model(options.assign(d=options.eval(form))) <= 0.5).all()
+
+
+def loans():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"amount": rng.integers(10, 400, ROWS) * 100.0, "income": rng.integers(200, 900, ROWS) * 100.0})
+    return data.assign(income=data.income.mask(np.arange(ROWS) % 10 == 0), other=rng.normal(size=ROWS))
+
+
+@pytest.mark.parametrize("fixed", [[], ["income"]])
+@pytest.mark.parametrize("derived", [True, {"lti": "amount / income"}])
+@pytest.mark.parametrize(
+    ("lti", "follows"),
+    [
+        (lambda d: d.amount / d.income.fillna(41234.5), True),
+        (lambda d: (d.amount / d.income.fillna(41234.5)).round(3), True),
+        (lambda d: (d.amount / d.income).fillna(0.25), True),
+        (lambda d: d.amount / d.income.fillna(4e4 + 1e4 * np.sign(d.other)), False),
+    ],
+)
+def test_options_hold_when_a_row_with_a_missing_source_is_recomputed(lti, follows, derived, fixed):
+    def prepared(rows):
+        return rows.assign(lti=lti(rows), no_income=rows.income.isna().astype(int))
+
+    def model(rows):
+        return rows.amount / 2e4 + rows.lti + rows.no_income / 2
+
+    data = prepared(loans())
+    row = data[data.income.isna()].nlargest(1, "amount")
+    limits = {"fixed": ["other", *fixed], "derived": derived, "plausible": False, "robust": False}
+    result = unmask.counterfactuals(model, row, data, (None, 2), **limits)
+    assert result.found == (follows or not fixed)
+    assert any("does not show how 'lti'" in note for note in result.notes) != follows
+    if result.found:
+        pd.testing.assert_frame_equal(result.inputs, prepared(result.inputs))
+
+
+@pytest.mark.parametrize(
+    "ratio",
+    [
+        lambda d: (d.a / d.b).clip(upper=1),
+        lambda d: (d.a / d.b).fillna(0).clip(0.2, 1).round(2),
+        lambda d: (d.a / d.b).replace(np.inf, 0).fillna(0).clip(upper=1),
+    ],
+)
+def test_a_capped_ratio_is_followed(ratio):
+    rng = np.random.default_rng(0)
+    data, fresh = (pd.DataFrame(rng.integers(0, 20, (1000, 2)), columns=["a", "b"]) for _ in range(2))
+    found = find_formulas(data.assign(d=ratio(data)), 1000, {0: 0, 1: 1, 2: 2}, set())
+    np.testing.assert_allclose(found[2](fresh), ratio(fresh))
+
+
+def test_advice_rounds_a_derived_column():
+    data = loans().dropna().assign(lti=lambda d: d.amount / d.income)
+    model = unmask.wrap(lambda rows: rows.lti / (rows.lti + 0.5), threshold=0.5)
+    advice = unmask.reasons(model, data.nlargest(3, "lti"), data, 1, advice=True).to_frame().advice
+    assert advice.str.contains("and so lti").all() and not advice.str.contains(r"\d{8}").any()

@@ -41,6 +41,14 @@ class Table:
         self._sources = [sources[place] for place in range(len(data.arrays))]
         if data.formulas:
             self.space.feasible = lambda rows: self._derive(self._frame(rows))[1]
+        #: The derived parts whose formula gives no value for this row, though it has one.
+        self._unexplained = [part for part, now in self._derived_now.items() if np.isnan(now).tolist() == [False, True]]
+        if self._unexplained:
+            self.notes += (
+                f"The data does not show how {listing(data.names[part] for part in self._unexplained)} is computed "
+                "for a row like this, so its sources change only to values for which it does. To free them, declare "
+                "the whole formula with derived (--derived).",
+            )
 
     def cells(self, rows: np.ndarray) -> Cells:
         """These candidates' columns, with the derived ones as they are in the input."""
@@ -81,6 +89,10 @@ class Table:
             cells[moved & allowed] = pd.Series(values[moved & allowed]).astype(cells.dtype).array
             frame.isetitem(formula.place, cells)
             feasible &= np.where(moved, allowed, not (present < low or present > high))
+            if part in self._unexplained:
+                for place in (place for place in formula.sources if place < frame.shape[1]):
+                    now, before = as_numbers(frame.iloc[:, place]), as_numbers(self.data.rows.iloc[:, place])
+                    feasible &= moved | np.isclose(now, before[self.position], rtol=0, atol=0, equal_nan=True)
         return frame, feasible
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import pandas as pd
 from unmask.core.schema import fold_name
 from unmask.inputs.table.matching import as_frame
 from unmask.workflows.counterfactuals.derived.discovery import find_formulas
-from unmask.workflows.counterfactuals.derived.formula import Formula, is_acyclic
+from unmask.workflows.counterfactuals.derived.formula import Formula, is_acyclic, matches
 from unmask.workflows.counterfactuals.number_column import as_numbers
 
 _STEPS = 20
@@ -99,8 +99,9 @@ class WideTable:
     def _fill_gaps(self, formula: Formula) -> None:
         """Where a row lacks unread sources, find values that reproduce its derived column, by Newton's method."""
         rows = self.frame.iloc[self._size :].copy()
-        gaps = {i: gap for i in formula.sources if i >= self._read and (gap := rows.iloc[:, i].isna().to_numpy()).any()}
         wanted = as_numbers(rows.iloc[:, formula.place])
+        unexplained = rows.isna().to_numpy().T & ~matches(formula(rows), wanted, formula.decimals)
+        gaps = {i: unexplained[i] for i in formula.sources if i >= self._read and unexplained[i].any()}
         known = {place: as_numbers(self.frame.iloc[: self._size, place]) for place in gaps}
 
         def miss(place: int, values: Any) -> np.ndarray:

@@ -9,10 +9,10 @@ from unmask.workflows.counterfactuals.result import Change, Counterfactuals, Opt
 NAMED = 6
 
 
-def after_text(change: Change) -> str:
+def after_text(change: Change, most: int = 60) -> str:
     """In full, as the very value that the model was asked about. A derived one is rounded: nobody chooses it."""
     apart = change.before if change.derived else change.after
-    return cell_text(change.after, 60, column=change.part, beside=[apart, str(change.before)])
+    return cell_text(change.after, most, column=change.part, beside=[apart, str(change.before)])
 
 
 def before_text(part: str, changes: list[Change]) -> str:

@@ -11,6 +11,7 @@ from unmask.report.words import cell_text
 from unmask.workflows.counterfactuals.api import counterfactuals_many
 from unmask.workflows.counterfactuals.column_limits import listed
 from unmask.workflows.counterfactuals.result import Change
+from unmask.workflows.counterfactuals.wording import after_text
 
 _LIMITS = (
     "fixed",
@@ -52,8 +53,5 @@ def _line(changes: Iterable[Change]) -> str:
 
 
 def _sentence(change: Change) -> str:
-    before, after = (
-        cell_text(cell, 200, column=change.part, beside=[change.after, str(change.before)])
-        for cell in (change.before, change.after)
-    )
-    return f"{change.part} from {before} to {after}"
+    before = cell_text(change.before, 200, column=change.part, beside=[change.after])
+    return f"{change.part} from {before} to {after_text(change, 200)}"

@@ -1,4 +1,4 @@
-"""Propose the formulas that fit a sample of rows: sums, thresholds and simple functions."""
+"""Propose the formulas that fit a sample of rows: sums, flags and simple functions."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unmask.workflows.counterfactuals.derived.formula import TOLERANCE, matches
+from unmask.workflows.counterfactuals.derived.special_cases import FEWEST_CASES
 
 _MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the columns among which functions of one, two and three are sought
 _LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's
@@ -79,12 +80,23 @@ def _step(top: float, bottom: float, below: float, above: float, column: np.ndar
     return np.select([column <= top, column >= bottom], [below, above], np.nan)
 
 
+def missing_flags(columns: dict[int, np.ndarray]) -> Iterator[Candidate]:
+    """Each 0/1 column that says whether another is missing, or whether it is not."""
+    for source, gaps in ((source, np.isnan(cells)) for source, cells in columns.items()):
+        if FEWEST_CASES <= gaps.sum() <= len(gaps) - FEWEST_CASES:
+            for part, cells in columns.items():
+                if (cells == gaps).all():
+                    yield part, [source], "{} is missing", np.isnan
+                elif (cells == ~gaps).all():
+                    yield part, [source], "{} is not missing", np.isfinite
+
+
 def functions(
-    sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any], flags: set[int]
+    sample: dict[int, np.ndarray], order: list[int], rounding: dict[int, Any], flags: set[int], caps: dict[int, Any]
 ) -> Iterator[Candidate]:
     """Each column that is one of `_FUNCTIONS` of others. The likeliest to be derived come first.
 
-    Only those in `rounding` may be rounded. Where there are too many columns, `flags` are left out first.
+    Only those in `rounding` may be rounded, and those in `caps` capped. Of too many columns, `flags` go first.
     """
     parts = sorted(order, key=flags.__contains__)
     values, choices = np.array([sample[part] for part in parts]), {}
@@ -106,7 +118,8 @@ def functions(
                 if operands.size:
                     with np.errstate(all="ignore"):
                         computed = _FUNCTIONS[template](*values[:, tried].take(operands, axis=0))
-                        fits = matches(computed, sample[part][tried], rounding.get(part))
+                        capped = np.clip(computed, *caps[part]) if part in caps else computed
+                        fits = matches(capped, sample[part][tried], rounding.get(part))
                     fits |= tried is not typical and ~np.isfinite(computed)
                     operands = operands[:, fits.all(axis=-1)]
             for inputs in np.array(parts)[operands.T].tolist():

@@ -1,14 +1,17 @@
 """Read the user's formulas, and test them on the data."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 from unmask.workflows.counterfactuals.derived.formula import Formula, decimals_of
+from unmask.workflows.counterfactuals.derived.special_cases import with_missing_sources
 
 _DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
 
@@ -44,5 +47,16 @@ def declared_formulas(
                 f"{listing([name])} equals {text} in only {holds.sum():,} of the data's {size:,} rows. "
                 "Correct the formula."
             )
+        if (np.isnan(formula(table.copy())) & table.iloc[:, formula.place].notna()).any():
+            data = table.iloc[:size].copy()
+            sources = tuple(place for place in numeric.values() if _reads(formula, data, place))
+            formula = with_missing_sources(replace(formula, sources=sources), data)
         formulas[part] = formula
     return formulas
+
+
+def _reads(formula: Formula, data: pd.DataFrame, place: int) -> bool:
+    """Whether its values change when this column's are moved on by a row."""
+    moved = data.copy()
+    moved.isetitem(place, data.iloc[np.arange(len(data)) - 1, place].array)
+    return not np.array_equal(formula(moved), formula(data.copy()), equal_nan=True)

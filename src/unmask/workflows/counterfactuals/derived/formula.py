@@ -19,7 +19,7 @@ class Formula:
     text: str
     compute: Callable[[pd.DataFrame], Any]
     decimals: int | None
-    #: The places of the columns that it reads. Unknown for a declared formula.
+    #: The places of the columns that it reads. For a declared formula, they are sought only where they are needed.
     sources: tuple[int, ...] = ()
 
     def __call__(self, rows: pd.DataFrame) -> np.ndarray:
@@ -27,12 +27,15 @@ class Formula:
             values = floats(pd.Series(self.compute(rows)))
             return values if self.decimals is None else values.round(self.decimals)
 
+    def lacks_source(self, rows: pd.DataFrame) -> np.ndarray:
+        return np.any([rows.iloc[:, place].isna() for place in self.sources] or [np.zeros(len(rows))], axis=0)
+
     def holds(self, rows: pd.DataFrame) -> np.ndarray:
         """Whether it gives the column's value, for each row that has one and lacks no source."""
         with np.errstate(all="ignore"):
             values, computed = floats(rows.iloc[:, self.place]), floats(pd.Series(self.compute(rows)))
-            gaps = rows.iloc[:, list(self.sources)].isna().any(axis=1) if self.sources else ~np.isfinite(computed)
-            return matches(computed, values, self.decimals)[np.isfinite(values) & ~np.asarray(gaps)]
+            gaps = self.lacks_source(rows) if self.sources else ~np.isfinite(computed)
+            return matches(computed, values, self.decimals)[np.isfinite(values) & ~gaps]
 
 
 def floats(column: Any) -> np.ndarray:
