@@ -123,8 +123,8 @@ class Converter:
         if places := [f"{listing(markers, 3)} in {listing([name])}" for name, markers in self._markers.items()]:
             more = f", and in {len(places) - 4:,} more columns" if places[4:] else ""
             notes.append(
-                f"In {source}, these look like missing markers: {'; '.join(places[:4])}{more}. Each counts as missing "
-                "unless another note says that it stayed text. To keep them all as text, pass --verbatim."
+                f"In {source}, these count as missing markers: {'; '.join(places[:4])}{more}. To keep them as text, "
+                "pass --verbatim."
             )
         return notes
 
@@ -321,11 +321,10 @@ class Converter:
             return cells.expand([raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)])
         if not rule.is_input:
             return cells.expand([np.nan if is_missing(text) else text for text in cells.texts])
-        # Matching asks the model about spaces and markers.
+        # Matching asks the model about spaces and markers, and says what became of them.
         values: list[Any] = [raw if text else np.nan for raw, text in zip(written, cells.texts, strict=True)]
         if not (markers := [text for text in written if is_missing(text) and "" != text == text.strip()]):
             return cells.expand(values)
-        self._markers[cells.name] = markers
         return cells.expand([marked_missing(value) if value in markers else value for value in values], object)
 
     def _categories(self, cells: Cells, rule: ColumnRule, last_try: bool) -> pd.Series:

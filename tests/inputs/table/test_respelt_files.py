@@ -167,7 +167,8 @@ def test_a_marker_is_text_only_to_a_model_that_knows_it(make, known, capsys):
     own = model.predict_proba(table(("30d", "90d", None if known == "gap" else known)))[:, 1]
     assert reasons() == pytest.approx(own, abs=1e-5)
     said = " ".join(capsys.readouterr().out.split())
-    assert "markers: 'None' in 'grade'" in said and ("'grade' stayed text" in said) == (known == "None")
+    assert said.count("'None' in 'grade'") == 1
+    assert ("'None' in 'grade' stayed text" if known == "None" else "missing markers: 'None' in 'grade'") in said
 
 
 def test_quoted_codes_beside_bare_numbers_are_not_guessed_at(capsys):

@@ -40,6 +40,26 @@ def test_every_section_runs_and_a_sound_model_passes(whole):
     assert not whole.at_least("medium")
 
 
+def test_a_section_is_what_its_own_call_gives():
+    rows, labels = TEST[0], np.where(TEST[0].age > 1, "bad", TEST[1])
+    review = unmask.review(MODEL, rows, labels, skip=["audit", "effects"])
+    alone = unmask.slices(MODEL, rows, labels, examples=False)
+    assert alone.slices and review.slices.to_json() == alone.to_json()
+    assert review.performance.to_json() == unmask.performance(MODEL, rows, labels).to_json()
+    assert review.importance.to_json() == unmask.importance(MODEL, rows, labels).to_json()
+
+
+def test_the_terminal_says_once_what_became_of_the_challengers_marker(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    ROWS.assign(loans=np.where(SIGNAL > 0, "none", REGION), y=LABELS).to_csv("x.csv", index=False)
+    (tmp_path / "old.pkl").write_bytes(pickle.dumps(MODEL))
+    (tmp_path / "marker_card.py").write_text("def score(rows):\n    return 0.2 + 0.6 * (rows.loans == 'none')\n")
+    options = "--label y --trust-pickle --challenger marker_card:score --challenger-labels bad,good --skip audit"
+    assert main(["review", "old.pkl", "x.csv", *options.split()]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert "'none' in 'loans' stayed text" in said and "missing markers" not in said
+
+
 def test_the_page_has_a_summary_contents_and_a_record(whole, tmp_path):
     page = whole.to_html()
     assert page.index("&lt;b&gt;Loans") < page.index("No serious concern") < page.index('href="#chapter-1"')

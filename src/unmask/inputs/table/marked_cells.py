@@ -27,13 +27,22 @@ def match_markers(model: Model, table: pd.DataFrame, sources: Sequence[pd.DataFr
     if (written := pd.DataFrame(found, table.index, dtype=object).dropna(axis=1, how="all")).empty:
         return ()
     unmarked = table[written.isna().all(axis=1)]
-    rows, places = sample_rows(unmarked if len(unmarked) else table), []
+    rows, kept, missing = sample_rows(unmarked if len(unmarked) else table), [], []
     for name, markers in written.items():
-        if known := _known(model, rows, name, markers.dropna().unique().tolist()):
-            places.append(f"{listing(known)} in {listing([name])}")
+        distinct = sorted(markers.dropna().unique())
+        if known := _known(model, rows, name, distinct):
+            kept.append(f"{listing(known)} in {listing([name])}")
+        if unknown := [marker for marker in distinct if marker and marker not in known]:
+            missing.append(f"{listing(unknown, 3)} in {listing([name])}")
         cells = np.where(markers.isna(), table[name].astype(object), markers.where(markers.isin(known), np.nan))
         table[name] = pd.Series(cells.tolist())
-    return (f"{'; '.join(places)} stayed text, because the model responds to that as a category.",) if places else ()
+    notes = [f"{'; '.join(kept)} stayed text, because the model responds to that as a category."] if kept else []
+    if missing:
+        more = f", and in {len(missing) - 4:,} more columns" if missing[4:] else ""
+        notes.append(
+            f"These count as missing markers: {'; '.join(missing[:4])}{more}. To keep them as text, pass --verbatim."
+        )
+    return tuple(notes)
 
 
 def _marker(cell: Any) -> str | None:

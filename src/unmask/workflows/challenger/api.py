@@ -72,6 +72,11 @@ def about_challenger(message: str) -> str:
     return message if message.startswith("The challenger") else f"For the challenger: {message}"
 
 
+def notes_on_both(first: Evaluation, second: Evaluation | None) -> list[str]:
+    theirs = second.notes if second else ()
+    return [*first.notes, *(about_challenger(note) for note in theirs if note not in first.notes)]
+
+
 def measure_challenge(
     first: Evaluation, second: Evaluation, rng: np.random.Generator, metadata: Any = None, examples: bool = True
 ) -> Challenge:
@@ -96,10 +101,7 @@ def measure_challenge(
         answers = (first.describe(choices[row]) for choices in (first.truth, ours, theirs))
         return row_name(first.index, row), first.data.show(first.data.take(np.array([row])))[0], *answers
 
-    overall, notes = (
-        metrics.share(differs),
-        [*first.notes, *(about_challenger(n) for n in second.notes if n not in first.notes)],
-    )
+    overall, notes = metrics.share(differs), notes_on_both(first, second)
     assert overall
     try:
         reasons = compare_reasons(first, second, order, rng.permutation(rows))

@@ -9,7 +9,7 @@ from typing import Any
 from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Label
 from unmask.workflows.audit.api import measure_audit
-from unmask.workflows.challenger.api import measure_challenge, open_challenger
+from unmask.workflows.challenger.api import measure_challenge, notes_on_both, open_challenger
 from unmask.workflows.drift.api import measure_drift, without_respelling
 from unmask.workflows.effects.api import measure_effects
 from unmask.workflows.effects.result import Direction
@@ -57,7 +57,7 @@ def review(
         examples: Whether the document may hold raw inputs, such as the worst errors.
         skip: Names of sections to leave out.
     """
-    rng, for_sections = random_streams(seed)
+    rng = random_streams(seed)[0]
     skipped = dict.fromkeys([skip] if isinstance(skip, str) else skip, "It was left out on request.")
     if unknown := set(skipped) - set(SECTIONS):
         raise InputError(f"A review has no section {listing(sorted(unknown))}. It has {listing(SECTIONS)}.")
@@ -104,13 +104,13 @@ def review(
             seed=int(seed),
             skipped=dict.fromkeys(SECTIONS, "The review stopped before it.") | skipped,
         )
-        streams = dict(zip(SECTIONS, for_sections.spawn(len(SECTIONS)), strict=True))
         for name in sorted(
             sections.keys() - skipped.keys(), key=lambda name: (name != "effects", list(SECTIONS).index(name))
         ):
             others = {key: reason for key, reason in result.skipped.items() if key != name}
             try:
-                result = replace(result, skipped=others, **{name: sections[name](streams[name])})
+                section = sections[name](random_streams(seed)[1])  # the stream that it has as a call of its own
+                result = replace(result, skipped=others, **{name: section})
             except NotRun as reason:
                 result = replace(result, skipped=result.skipped | {name: str(reason)})
             except ModelError as error:
@@ -118,4 +118,4 @@ def review(
             except KeyboardInterrupt as interrupt:
                 attach_partial(interrupt, result)
                 raise
-    return replace(result, notes=tuple(first.notes))
+    return replace(result, notes=tuple(notes_on_both(first, second)))
