@@ -55,6 +55,7 @@ MODELS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:The inplace keyword")
 @pytest.mark.parametrize("index", INDEXES)
 @pytest.mark.parametrize("name", MODELS)
 def test_answers_are_aligned_on_their_index(name, index):

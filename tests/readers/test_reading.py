@@ -274,7 +274,7 @@ def test_text_that_the_model_does_not_list(read):
     content = "a,b\n1, x\n2,?\n"
     table = read(content, None)
     np.testing.assert_equal(table.frame["b"].tolist(), [" x", np.nan])
-    assert "--verbatim" in table.notes[0]
+    assert table.frame["b"][1].marker == "?" and not table.notes  # matching decides on it, and writes the note
     assert read(content, None, verbatim=True).frame["b"].tolist() == [" x", "?"]
     assert column(read, ["?", "NA", "007"], "category").tolist() == ["?", "NA", "007"]
     assert column(read, ["NA", "", "12"], "text").tolist() == ["NA", "", "12"]
