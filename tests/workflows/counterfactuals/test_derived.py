@@ -169,6 +169,14 @@ def test_a_capped_ratio_is_followed(ratio):
     np.testing.assert_allclose(found[2](fresh), ratio(fresh))
 
 
+def test_one_row_shows_a_round_cap():
+    data = loans().dropna()
+    data.iloc[0, :2] = 39_000, 10_000
+    assert formulas_in(data.assign(lti=(data.amount / data.income).clip(upper=2.5))) == {
+        "lti": "amount / income, at most 2.5"
+    }
+
+
 def test_advice_rounds_a_derived_column():
     data = loans().dropna().assign(lti=lambda d: d.amount / d.income)
     model = unmask.wrap(lambda rows: rows.lti / (rows.lti + 0.5), threshold=0.5)

@@ -28,7 +28,7 @@ class Formula:
             return values if self.decimals is None else values.round(self.decimals)
 
     def lacks_source(self, rows: pd.DataFrame) -> np.ndarray:
-        return rows.iloc[:, list(self.sources)].isna().to_numpy(bool).any(axis=1)
+        return rows.iloc[:, list(self.sources)].isna().any(axis=1).to_numpy(bool)
 
     def holds(self, rows: pd.DataFrame) -> np.ndarray:
         """Whether it gives the column's value, for each row that has one and lacks no source."""

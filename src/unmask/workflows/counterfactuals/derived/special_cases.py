@@ -11,17 +11,15 @@ from scipy.optimize import least_squares
 
 from unmask.workflows.counterfactuals.derived.formula import Formula, floats, matches
 
-FEWEST_CASES = 3  # rows that must show a special case
+FEWEST_CASES = 3  # rows that must show what stands for a missing value
 _DIGITS = range(1, 13)
 
 
 def caps_of(values: np.ndarray) -> tuple[float, float]:
-    """A column's least and greatest value if several rows have them, as they do after `clip`; otherwise infinite."""
+    """A column's least and greatest value if they are round or repeated, as after `clip`; otherwise infinite."""
     low, high = np.nanmin(values), np.nanmax(values)
-    return (
-        low if (values == low).sum() >= FEWEST_CASES else -np.inf,
-        high if (values == high).sum() >= FEWEST_CASES else np.inf,
-    )
+    has_low, has_high = ((values == end).sum() > 1 or np.isclose(end, float(f"{end:.2g}")) for end in (low, high))
+    return low if has_low else -np.inf, high if has_high else np.inf
 
 
 def variants(formula: Formula, data: pd.DataFrame, caps: tuple[float, float] | None) -> Iterator[Formula]:
