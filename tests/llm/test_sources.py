@@ -29,7 +29,7 @@ def test_two_sources_that_say_the_same_both_get_credit(method):
     result = unmask.llm.sources(planted(), documents, "Who?", " Mary", method=method)
     assert result.unit == "document" and result.redundant == ((1, 4),)
     assert min(result.values[[1, 4]]) > 10 * np.abs(result.values[[0, 2, 3, 5]]).max()
-    assert "either is enough" in result.summary()
+    assert "either keeps the answer likely" in result.summary()
 
 
 @pytest.mark.parametrize("fixed", [(), [1]])
@@ -197,3 +197,22 @@ def test_gpt2_copies_a_name_from_its_sentence():
     context = "It rained. " * 5 + "The captain's name was Zorblat. " + "The sea was calm. The ship was old. " * 2
     result = unmask.llm.sources(pretrained("openai-community/gpt2"), context, "Who?", "Zorblat", check=False)
     assert (result.method, result.values.argmax(), result.grounded) == ("isolation", 5, True)
+
+
+@pytest.mark.parametrize("answer", [None, " Mary"])
+@pytest.mark.parametrize(("margin", "tipped"), [(-0.1, True), (0.1, False)])
+def test_a_removal_that_tips_the_greedy_answer_is_quoted(margin, tipped, answer):
+    model, tokenizer = tiny("Mistral")
+    mary, milk, paris = (tokenizer.encode(word, add_special_tokens=False)[0] for word in (" Mary", " milk", " Paris"))
+
+    def lean(_, arguments, keywords, output):
+        ids = keywords["input_ids"]
+        output.logits, output.past_key_values = output.logits * 0, None
+        output.logits[..., paris] = 9
+        output.logits[..., mary] = 9 + margin + 0.2 * (ids == milk).any(1, keepdim=True)
+        output.logits[..., 1] = 30 * torch.isin(ids, torch.tensor([mary, paris]))[:, -output.logits.shape[1] :]
+
+    model.register_forward_hook(lean, with_kwargs=True)
+    (claim,) = unmask.llm.sources((model, tokenizer), FILLER, "Who?", answer).claims
+    assert (claim.text, claim.sources, claim.tested) == ("Mary", (), not tipped)
+    assert (claim.variant and (claim.variant.removed, claim.variant.text)) == (((3,), "Paris") if tipped else None)

@@ -624,3 +624,24 @@ def test_a_trial_counts_only_the_requests_that_its_sentence_describes(seed):
 def test_a_rule_with_exceptions_is_not_called_faithful(seed):
     result = trace(following(lambda a, b, c, d, _: (a and b) or (c and d)), context=FILLER[:5], seed=seed)
     assert result.check.verdict != "faithful" or len(result.claims[0].sources) == 4
+
+
+def test_an_item_of_a_list_survives_in_a_sentence_that_the_answer_has_too():
+    prose = "We run in Frankfurt and Singapore."
+
+    def model(messages):
+        listed = "Regions:\n- Frankfurt\n- Singapore\n\n" if FILLER[0] in str(messages) else ""
+        return listed + prose if prose in str(messages) else "I do not know."
+
+    claims = trace(model, context=[prose, *FILLER[:2]]).claims
+    assert [claim.sources for claim in claims if claim.text.startswith("-")] == [(0,), (0,)]
+
+
+def test_requests_that_no_follow_up_needs_go_to_the_search():
+    def model(messages):
+        prompt = str(messages)
+        pairs = sum(FILLER[i] in prompt and FILLER[i + 1] in prompt for i in (0, 2, 4))
+        return WIRE if pairs else "I do not know."
+
+    result = trace(model, context=FILLER[:6])
+    assert result.check.verdict != "faithful" and result.settings["requests"] >= 59

@@ -510,3 +510,20 @@ def test_joined_sentences_do_not_outweigh_one_of_them_that_contradicts():
 @pytest.mark.parametrize(("label", "judged"), [("Key points", 1), ("Refunds ended", 2), ("No", 2), ("Ship in May", 2)])
 def test_only_a_short_label_above_a_list_is_not_judged(label, judged):
     assert len(statuses(PASSAGES, "Well?", f"{label}:\n- Returns are free.", literal)) == judged
+
+
+@pytest.mark.parametrize(
+    ("question", "answer", "status"),
+    [
+        ("Are pets not allowed?", "No, pets are not allowed.", "supported"),
+        ("Pets are not allowed, right?", "No, pets are not allowed.", "supported"),
+        ("Are pets not allowed?", "No.", "unclear"),
+        ("Are pets or bikes allowed?", "Yes, bikes are allowed.", "supported"),
+        ("Are pets allowed if they do not bark?", "Yes, bikes are allowed.", "contradicted"),
+    ],
+)
+def test_a_yes_or_no_to_a_negative_question_or_to_alternatives_is_not_contradicted(question, answer, status):
+    def rule(_, hypothesis):
+        return "contradiction" if hypothesis.startswith("pets") and "not allowed" not in hypothesis else "entailment"
+
+    assert statuses(["Pets are not allowed. Bikes are allowed."], question, answer, rule) == [status]

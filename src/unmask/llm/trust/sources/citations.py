@@ -41,12 +41,8 @@ class CitationTest:
             return None
 
     def is_borderline(self, start: int, end: int, values: np.ndarray) -> bool:
-        """Whether one source, or all together, would pass with an unshared risk and every word counted.
-
-        Of many sources, only the leading one is tried.
-        """
-        tokens, order = self._tokens(start, end), np.argsort(-values, kind="stable").tolist()
-        removals = [range(self._size), *([source] for source in (order if self._size <= _FEW else order[:1]))]
+        """Whether one source, or all together, would pass with an unshared risk and every word counted."""
+        tokens, removals = self._tokens(start, end), [range(self._size), *([source] for source in suspects(values))]
         try:
             kept = self._log_probabilities_without([])[0, tokens].sum()
             removed = (self._log_probabilities_without(gone)[:, tokens].sum(1).max() for gone in removals)
@@ -119,6 +115,11 @@ class CitationTest:
             return ()
         runs = (list(run) for chosen, run in groupby(range(len(spans)), lambda word: raised[word]) if chosen)
         return tuple(self._answer[starts[run[0]] : ends[run[-1]]] for run in runs)
+
+
+def suspects(values: np.ndarray) -> list[int]:
+    """The sources to remove before all are ruled out: each of a few, or the leading one of many."""
+    return np.argsort(-values, kind="stable")[: len(values) if len(values) <= _FEW else 1].tolist()
 
 
 def _min_log_ratio(without: np.ndarray, risk: float) -> np.ndarray:

@@ -74,7 +74,7 @@ class Citation(Record):
 
 @dataclass(frozen=True)
 class Variant(Record):
-    """What a model behind an API wrote for a claim, in a request that lacked exactly these passages."""
+    """What the model wrote for a claim, after a prompt that lacked exactly these passages."""
 
     removed: tuple[int, ...]
     text: str

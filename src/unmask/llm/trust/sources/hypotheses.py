@@ -31,6 +31,10 @@ _POLAR_QUESTION = regex.compile(
     r"(?!not |you (?:please|know|tell|explain|help|give|show|list|summari|describe|find))"
     r"|\b(?:me|us|know|wonder\w*|check|confirm) (?:if|whether) )([^,?]+?)[?.]?$|^([^?]+), (?:right|correct)\?$"
 )
+#: A no may agree with "Is it not free?", and a yes to "By card or in cash?" does not say which.
+_AMBIGUOUS = regex.compile(
+    r"(?i)^(?:(?!\b(?:if|when|unless|because|that|which|who)\b).)*?(?:\b(?:not|never|or)|n['’]t)\b"
+)
 
 
 def needs_question(claim: str, position: int, is_quote: bool) -> bool:
@@ -75,6 +79,7 @@ class YesOrNo(NamedTuple):
     """An opening yes or no, which an entailment model passes over, and so is judged by the question's proposition."""
 
     is_yes: bool
+    #: Empty if the question has none that a yes asserts and a no denies.
     proposition: str
     #: What follows it in its sentence.
     rest: str
@@ -82,7 +87,8 @@ class YesOrNo(NamedTuple):
     @classmethod
     def of(cls, claim: str, question: str) -> "YesOrNo | None":
         opening = _YES_OR_NO.match(claim)
-        return cls(not opening[1], proposition(question), claim[opening.end() :]) if opening else None
+        asked = "" if _AMBIGUOUS.match(proposition(question)) else proposition(question)
+        return cls(not opening[1], asked, claim[opening.end() :]) if opening else None
 
     def relation(self, premise: str, to_proposition: Relation, to_rest: Relation) -> Relation:
         """A model finds a contradiction wherever a detail differs, so that decides nothing without a negation."""

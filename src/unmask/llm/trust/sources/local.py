@@ -24,6 +24,7 @@ from unmask.llm.trust.sources.passes import Passes
 from unmask.llm.trust.sources.redundancy import RedundancySearch
 from unmask.llm.trust.sources.request import Request
 from unmask.llm.trust.sources.result import Piece, Sources
+from unmask.llm.trust.sources.tipping import TippingSearch
 from unmask.methods.registry import METHODS, candidates
 from unmask.models.huggingface import reasoning
 from unmask.models.huggingface.causal_lm import LanguageModel
@@ -102,7 +103,7 @@ def trace_prompt(
             in_depth=not parts.brief_check,
             confirm_reasons=False,
         )
-    test = CitationTest(passes, text, token_spans)
+    test, tipping = CitationTest(passes, text, token_spans), TippingSearch(lm, passes)
 
     @cache
     def traced(start: int, end: int) -> tuple[np.ndarray | None, tuple[Citation, ...] | None]:
@@ -136,7 +137,7 @@ def trace_prompt(
                 citations = _cited_as_opening(lm, question, tokens, repeated)
             citations = None if not citations and test.is_borderline(*span, values) else citations
         act = "tool call" if span in calls else act_of(text, *span, request.question)
-        claim = Claim.cited(text, *span, act, values, citations)
+        claim = tipping.with_variant(Claim.cited(text, *span, act, values, citations), _token_slice(*span, token_spans))
         is_tested = without_user and claim.sources and claim.act in ACTIONS
         return replace(claim, without_user=test.survives(claim, str(without_user))) if is_tested else claim
 

@@ -24,7 +24,7 @@ _NAME_OR_NUMBER = regex.compile(r"\b[A-Z]+\d\w*|\d+(?:[.,]\d+)*|(?<=[\p{L}\d,] )
 _STATUSES = {
     "contradicted": Verdict("bad", "Contradicted", "Contradicted by {}."),
     "no source": Verdict("caution", "No source", "The context does not say this."),
-    "unclear": Verdict("unknown", "Unclear", "The judge could not tell."),
+    "unclear": Verdict("unknown", "Unclear", "The evidence does not settle it."),
     "supported": Verdict("good", "Supported", "Supported by {}."),
 }
 _NOT_JUDGED = Verdict("unknown", "Not judged", "No judge was asked.")
@@ -175,9 +175,7 @@ def _actions(result: Sources) -> Iterator[Verdict]:
 
 def _findings(result: Sources) -> Iterator[Prose]:
     units = plural(result.unit).capitalize()
-    found = [
-        f"{units} {i + 1} and {j + 1} are redundant: either is enough for the answer." for i, j in result.redundant
-    ]
+    found = [f"{units} {i + 1} and {j + 1} are redundant: either keeps the answer likely." for i, j in result.redundant]
     if not result.grounded:
         found.append(_ungrounded(result))
     elif result.citations and not result.claims:

@@ -29,6 +29,8 @@ def run_with_leave_one_out(experiment: Experiment, requests: int) -> None:
     masks = [mask_without(group, size) for group in _groups(size)]
     if new := [mask for mask in masks if not _outcomes(experiment, mask).size][:left]:
         experiment.ask(np.array(new))
+    if not any(_needed_groups(experiment, i, fit.best.parts) for i, fit in enumerate(experiment.posteriors)):
+        experiment.run(max(0, left - len(new) - 1))  # one request may go to a variant
 
 
 class FollowUp:
@@ -40,16 +42,14 @@ class FollowUp:
     def trials(self, claim: int, sources: Sequence[int]) -> dict[int, Trial]:
         """For such parts other than the known `sources`. A trial is empty if the requests ran out."""
         found: dict[int, Trial] = {}
-        for group in _groups(self._size) if self._experiment.is_steady(claim) else ():
-            outcomes = _outcomes(self._experiment, mask_without(group, self._size))[:, claim]
-            if outcomes.size and not outcomes.any() and set(sources).isdisjoint(group):
-                trial: Trial | None = Trial((0, 0), (0, 0), 1.0)
-                with suppress(BudgetError):
-                    while len(group) > 1:
-                        first, second = np.array_split(group, 2)
-                        group = second if self._survives(claim, first) else first
-                    trial = self._trial(claim, group)
-                found |= {int(group[0]): trial} if trial else {}
+        for group in _needed_groups(self._experiment, claim, sources):
+            trial: Trial | None = Trial((0, 0), (0, 0), 1.0)
+            with suppress(BudgetError):
+                while len(group) > 1:
+                    first, second = np.array_split(group, 2)
+                    group = second if self._survives(claim, first) else first
+                trial = self._trial(claim, group)
+            found |= {int(group[0]): trial} if trial else {}
         return found
 
     def _trial(self, claim: int, part: np.ndarray) -> Trial | None:
@@ -65,6 +65,14 @@ class FollowUp:
         if self._left < 0 or not (survived := self._experiment.observe(masks)[1]).size:
             raise BudgetError("No requests are left.")
         return bool(survived[0, claim])
+
+
+def _needed_groups(experiment: Experiment, claim: int, known: Sequence[int]) -> list[np.ndarray]:
+    """The groups without a `known` part whose removal from the whole prompt lost a steady claim."""
+    size = experiment.masks.shape[1]
+    groups = [group for group in _groups(size) if set(known).isdisjoint(group)] if experiment.is_steady(claim) else []
+    outcomes = (_outcomes(experiment, mask_without(group, size))[:, claim] for group in groups)
+    return [group for group, survived in zip(groups, outcomes, strict=True) if survived.size and not survived.any()]
 
 
 def _groups(size: int) -> list[np.ndarray]:

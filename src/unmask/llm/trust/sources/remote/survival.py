@@ -135,7 +135,8 @@ class _ClaimTest:
     @cached_property
     def _other_claims(self) -> set[str]:
         sentences = sentences_of(self.wording.references.removed(self.answer))
-        return {one for one in sentences if self._claim not in one and one not in self._claim}
+        claim = self.wording.references.plain(self._claim)  # a sentence may repeat a list's item
+        return {one for one in sentences if claim not in one and one not in self._claim}
 
     @cached_property
     def _rest_of_clause(self) -> str:

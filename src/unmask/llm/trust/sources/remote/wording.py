@@ -46,7 +46,9 @@ def tokens(sentence: str) -> list[str]:
 
 def is_variant(claim: str, sentence: str) -> bool:
     """Whether it is the claim with a word or two replaced, moved, dropped or added, such as "false" for "true"."""
-    ours, theirs = tokens(claim), tokens(sentence)
+    ours = tokens(claim)
+    # The claim's first word may be a name, which keeps its capital inside a sentence.
+    theirs = [ours[0] if [token[0].lower() + token[1:]] == ours[:1] else token for token in tokens(sentence)]
     same = sum(block.size for block in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks())
     return 0 < (len(ours) - same or len(theirs) - same) <= _FEW_TOKENS
 
