@@ -87,6 +87,7 @@ def test_a_variant_beside_a_source_is_shown_and_saved(tmp_path):
     result = trace(model)
     assert result.claims[0].sources == (4,) and result.claims[0].variant.removed == (2,)
     assert result.check.verdict == "weak" and "Without document 3, the answer is worded" in result.check.reason
+    assert ">changes claim 1<" in result.to_html()
     result.save(tmp_path / "result.json")
     assert "Without document 3, the model wrote “The hub is New York.”" in str(unmask.load(tmp_path / "result.json"))
 

@@ -135,6 +135,7 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
         instead = quote(label(claim.variant.text, 300))
         cause += f" Without {_numbered(unit, claim.variant.removed)}, the model wrote {instead}"
     links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
+    links["changes"] = claim.possible_sources[len(claim.sources) :]
     return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
 
 
