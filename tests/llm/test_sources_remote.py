@@ -645,3 +645,10 @@ def test_requests_that_no_follow_up_needs_go_to_the_search():
 
     result = trace(model, context=FILLER[:6])
     assert result.check.verdict != "faithful" and result.settings["requests"] >= 59
+
+
+@pytest.mark.parametrize("example", ['{{"a": {{"b": 1}}}}', '{"a": {"b": 1}}'])
+def test_a_template_gives_the_prompt_that_its_author_sends(example):
+    seen, template = [], f"{{question}} Reply as {example}\n{{context}}\n{{question}}"
+    trace(lambda messages: seen.append(messages) or "Yes.", context=["A {question} {{b}}."], template=template)
+    assert seen[0][0]["content"] == f'{QUESTION} Reply as {{"a": {{"b": 1}}}}\nA {{question}} {{{{b}}}}.\n{QUESTION}'

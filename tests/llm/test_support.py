@@ -527,3 +527,34 @@ def test_a_yes_or_no_to_a_negative_question_or_to_alternatives_is_not_contradict
         return "contradiction" if hypothesis.startswith("pets") and "not allowed" not in hypothesis else "entailment"
 
     assert statuses(["Pets are not allowed. Bikes are allowed."], question, answer, rule) == [status]
+
+
+BUSINESS = "Prices follow. The Business plan is large. It is billed yearly. It is popular. It includes backups."
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("choose", [0, -1])
+def test_joined_passages_do_not_lend_each_other_a_subject(order, choose):
+    def rule(premise, _):
+        """It takes the first or the last plan that is named for the subject."""
+        plans = re.findall("Business|Starter", premise)
+        return "entailment" if "backups" in premise and plans and plans[choose] == "Starter" else "neutral"
+
+    passages = [BUSINESS, "The Starter plan is small."][::order]
+    assert statuses(passages, "Well?", "The Starter plan includes backups.", rule) != ["supported"]
+
+
+@pytest.mark.parametrize(
+    ("chunk", "status"),
+    [
+        ("It includes backups.", "unclear"),
+        ("Business\nIt is billed yearly. It includes backups.", "unclear"),
+        ("Every plan is billed yearly. It includes backups.", "supported"),
+    ],
+)
+def test_a_pronoun_that_opens_a_chunk_takes_no_subject_from_another(chunk, status):
+    def rule(premise, _):
+        return "entailment" if "backups" in premise and "Starter" in premise else "neutral"
+
+    passages = [chunk, "The Starter plan is small."]
+    assert statuses(passages, "Well?", "The Starter plan includes backups.", rule) == [status]

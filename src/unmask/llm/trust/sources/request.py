@@ -1,7 +1,9 @@
 """What `sources` was asked, validated once for every way of reaching a model."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from string import Formatter
 from typing import Any
 
 import regex
@@ -40,8 +42,9 @@ class Request:
             raise InputError(f"select is a stretch of the answer, as text, not {str(self.select)[:60]}.")
         if not isinstance(self.question, str) or not self.question.strip():
             raise InputError("The question is empty. Give the question that was asked about the context.")
-        template = self.template or _TEMPLATE
-        if not isinstance(template, str) or template.count("{context}") != 1 or "{question}" not in template:
+        pieces = _pieces(self.template) if isinstance(self.template, str) and self.template else []
+        fields = [field for _, field in pieces]
+        if self.template and (fields.count("context") != 1 or "question" not in fields):
             raise InputError("The template must hold {context} once, and {question}.")
 
     @property
@@ -52,7 +55,11 @@ class Request:
     def around_context(self, chat: bool = True) -> tuple[str, str]:
         """The prompt's text before and after the context."""
         template = self.template or (_TEMPLATE if chat else _TEMPLATE + "\nAnswer:")
-        before, after = (side.replace("{question}", self.question) for side in template.split("{context}"))
+        sides = [""]
+        for text, field in _pieces(template):
+            sides[-1] += text + (self.question if field == "question" else "")
+            sides += [""] if field == "context" else []
+        before, after = sides
         return before, after
 
     def selected_span(self, answer: str) -> tuple[int, int]:
@@ -65,6 +72,16 @@ class Request:
             raise InputError(f"{self.select[:60]!r} is not a part of the answer, which is {answer[:200]!r}.")
         whole_words = regex.search(rf"(?<!\w){regex.escape(stretch)}(?!\w)", answer)  # not the "ten" in "often"
         return whole_words.span() if whole_words else (start, start + len(stretch))
+
+
+def _pieces(template: str) -> list[tuple[str, str | None]]:
+    """Each literal text and the field after it, as `str.format` reads them. If that would fail, braces are text."""
+    with suppress(ValueError):
+        parsed = [(text, field) for text, field, _, _ in Formatter().parse(template)]
+        if all(field in ("context", "question", None) for _, field in parsed):
+            return parsed
+    split = regex.split(r"\{(context|question)\}", template)
+    return list(zip(split[::2], [*split[1::2], None], strict=True))
 
 
 def join_context(context: Any, parts: Any) -> tuple[str, splitting.Spans | None, str]:

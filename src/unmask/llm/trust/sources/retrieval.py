@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 import regex
@@ -11,6 +11,7 @@ from unmask.inputs.text import splitting
 from unmask.llm.trust.judge.literals import names
 from unmask.llm.trust.judge.markup import ROW, References, as_prose
 from unmask.llm.trust.sources.outline import outline
+from unmask.llm.trust.sources.statements import PRONOUN
 
 #: In bytes of UTF-8, which follow tokens in any script better than characters do.
 _WINDOW, _LONGEST_SENTENCE = 500, 700
@@ -98,13 +99,34 @@ class SentenceIndex:
         return tuple(sorted(set(window).union(*(self._headings[sentence] for sentence in window))))
 
     def in_context(self, window: Window) -> Window:
-        """With the sentence before each. Otherwise its "it" would seem to mean another document's subject."""
-        before = (i - 1 for i in window if i and self._documents[i - 1] == self._documents[i])
-        return self.with_headings((*window, *before))
+        """With what may name each sentence's subject, which would otherwise seem to be another document's.
+
+        That is its document's first sentence, the one before it, and the last before it that opens with no pronoun.
+        """
+        found = set(window)
+        for sentence in window:
+            first, before = self._first_of_document(sentence), sentence - 1
+            while before > first and PRONOUN.match(self.text((before,))):
+                before -= 1
+            found |= {first, max(first, before), max(first, sentence - 1)}
+        return self.with_headings(tuple(found))
+
+    def lacks_subject(self, sentence: int) -> bool:
+        """Whether it and all that could name its subject open with a pronoun, as in a chunk cut from a paragraph."""
+        lines = (line for other in self.in_context((sentence,)) for line in self.text((other,)).splitlines())
+        pronouns = [PRONOUN.match(line) for line in lines if regex.search(r"\p{Sentence_Terminal}$", line)]  # no titles
+        return bool(pronouns) and all(pronouns)
+
+    def in_reverse(self, window: Window) -> str:
+        """The window's text with its documents in the opposite order."""
+        return "\n\n".join([self.text(tuple(own)) for _, own in groupby(window, self._documents.__getitem__)][::-1])
+
+    def _first_of_document(self, sentence: int) -> int:
+        return bisect_left(self._documents, self._documents[sentence])
 
     def window(self, sentence: int) -> Window:
         """A sentence with its headings. While they fit, also its document's first, those before it and those after."""
-        title = bisect_left(self._documents, self._documents[sentence])
+        title = self._first_of_document(sentence)
         window = self.with_headings((title, sentence))
         if self.text((title,)).startswith("#") or len(self.text(window).encode(errors="replace")) > _WINDOW:
             window = self.with_headings((sentence,))

@@ -151,7 +151,12 @@ class _Search:
         agreeing = [window for window in around if relations[window] == verdict]
         if verdict == "contradiction":
             return dict.fromkeys(agreeing, verdict) if _share(self._own_matches, joined) >= _CLOSE else {}
-        if not agreeing and "contradiction" in relations.values():
+        # A judge that takes one document's subject for another's seldom does so in both orders.
+        if not agreeing and (
+            "contradiction" in relations.values()
+            or any(map(self._index.lacks_subject, covering))
+            or self._verdicts([self._index.in_reverse(joined)]) != [verdict]
+        ):
             return {joined: "unclear"}
         return {window: self._credible(verdict, window, causes) for window in agreeing or [joined]}
 
@@ -245,7 +250,10 @@ class _Search:
         return next(filter(is_enough, parts), window)
 
     def _relations(self, windows: Sequence[Window]) -> list[Relation]:
-        premises, answer = [self._index.text(window) for window in windows], self._yes_or_no
+        return self._verdicts([self._index.text(window) for window in windows])
+
+    def _verdicts(self, premises: list[str]) -> list[Relation]:
+        answer = self._yes_or_no
         relations = self._judge([Pair(premise, *self._claim) for premise in premises])
         if answer is None:
             return relations

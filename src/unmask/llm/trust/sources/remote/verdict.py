@@ -103,6 +103,8 @@ def check_of(experiment: Experiment, findings: list[Finding], unit: str, numbers
     traced, rounds = [bool(finding.trials) for finding in findings], experiment.rounds
     has_bystanders = any(0 < len(finding.trials) < len(numbers) for finding in findings)
     design = f" The trials also removed other {unit}s at random." if rounds and has_bystanders else ""
+    if any(finding.alternatives[1:] and len(finding.alternatives) < len(finding.trials) for finding in findings):
+        design += " Each counts only the requests in which the other sources did not decide the outcome."
     predicted = np.concatenate([[], *(past.predicted[:, traced].ravel() for past in rounds)])
     observed = np.concatenate([[], *(past.survived[:, traced].ravel() for past in rounds)])
     calls, score, interval = sum(len(past.masks) for past in rounds), None, None
