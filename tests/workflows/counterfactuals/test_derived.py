@@ -7,7 +7,7 @@ from hypothesis import assume, example, given
 from hypothesis import strategies as st
 
 import unmask
-from unmask.workflows.counterfactuals.derived.discovery import find_formulas
+from unmask.inputs.table.derived.discovery import find_formulas
 
 ROWS = 300
 VALUES = {

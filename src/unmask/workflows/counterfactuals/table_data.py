@@ -13,15 +13,15 @@ from unmask.core.model import Model
 from unmask.core.predictor import Predictor
 from unmask.core.schema import Column
 from unmask.inputs.array.conversion import without_torch
+from unmask.inputs.table.derived.declared import declared_formulas
+from unmask.inputs.table.derived.dependencies import dependents, recodings
+from unmask.inputs.table.derived.discovery import find_formulas
 from unmask.inputs.table.grouping import group_columns
 from unmask.inputs.table.matching import as_frame, match_table
 from unmask.inputs.table.own_call import IndexUse, compare_with_own_call
 from unmask.inputs.table.parts import json_cell
 from unmask.workflows.counterfactuals.category_column import CategoryColumn
 from unmask.workflows.counterfactuals.column_limits import Limits, listed
-from unmask.workflows.counterfactuals.derived.declared import declared_formulas
-from unmask.workflows.counterfactuals.derived.dependencies import dependents, recodings
-from unmask.workflows.counterfactuals.derived.discovery import find_formulas
 from unmask.workflows.counterfactuals.missing_values import missing_markers
 from unmask.workflows.counterfactuals.number_column import NumberColumn, as_numbers
 from unmask.workflows.counterfactuals.unread import WideTable

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.schema import fold_name
+from unmask.inputs.table.derived.discovery import find_formulas
+from unmask.inputs.table.derived.formula import Formula, is_acyclic, matches
 from unmask.inputs.table.matching import as_frame
-from unmask.workflows.counterfactuals.derived.discovery import find_formulas
-from unmask.workflows.counterfactuals.derived.formula import Formula, is_acyclic, matches
 from unmask.workflows.counterfactuals.number_column import as_numbers
 
 _STEPS = 20

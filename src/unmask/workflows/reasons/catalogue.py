@@ -13,8 +13,8 @@ import pandas as pd
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 from unmask.inputs.table.correlated import correlation_note
+from unmask.inputs.table.derived.dependencies import computed_from
 from unmask.inputs.table.grouping import ENOUGH_ROWS, group_columns, possible_siblings
-from unmask.workflows.counterfactuals.derived.dependencies import computed_from
 from unmask.workflows.counterfactuals.unread import beside
 from unmask.workflows.reasons.result import Reason
 from unmask.workflows.reasons.wording import Entry

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.workflows.counterfactuals.derived.candidates import Candidate, functions, missing_flags, sums, thresholds
-from unmask.workflows.counterfactuals.derived.formula import Formula, decimals_of, floats, is_acyclic
-from unmask.workflows.counterfactuals.derived.special_cases import caps_of, variants, with_missing_sources
+from unmask.inputs.table.derived.candidates import Candidate, functions, missing_flags, sums, thresholds
+from unmask.inputs.table.derived.formula import Formula, decimals_of, floats, is_acyclic
+from unmask.inputs.table.derived.special_cases import caps_of, variants, with_missing_sources
 
 MOST_COLUMNS = 200  # among which relations are sought
 _FEWEST_ROWS, SAMPLE = 20, 500

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from unmask.workflows.counterfactuals.derived.formula import TOLERANCE, matches
-from unmask.workflows.counterfactuals.derived.special_cases import FEWEST_CASES
+from unmask.inputs.table.derived.formula import TOLERANCE, matches
+from unmask.inputs.table.derived.special_cases import FEWEST_CASES
 
 _MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the columns among which functions of one, two and three are sought
 _LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's

@@ -10,8 +10,8 @@ import pandas as pd
 
 from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
-from unmask.workflows.counterfactuals.derived.formula import Formula, decimals_of
-from unmask.workflows.counterfactuals.derived.special_cases import with_missing_sources
+from unmask.inputs.table.derived.formula import Formula, decimals_of
+from unmask.inputs.table.derived.special_cases import with_missing_sources
 
 _DECLARED_SHARE = 0.9  # of the data's rows, on which a declared formula must hold
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.workflows.counterfactuals.derived.discovery import EXPECTED_BREAKS, MOST_COLUMNS, SAMPLE, find_formulas
+from unmask.inputs.table.derived.discovery import EXPECTED_BREAKS, MOST_COLUMNS, SAMPLE, find_formulas
 
 
 def recodings(data: pd.DataFrame, places: list[int]) -> Iterator[tuple[Any, Any]]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import least_squares
 
-from unmask.workflows.counterfactuals.derived.formula import Formula, floats, matches
+from unmask.inputs.table.derived.formula import Formula, floats, matches
 
 FEWEST_CASES = 3  # rows that must show what stands for a missing value
 _DIGITS = range(1, 13)
