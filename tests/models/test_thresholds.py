@@ -186,3 +186,50 @@ def test_the_wording(probability, threshold, text):
 def test_the_figures_shown_lie_on_the_side_that_is_stated(probability, threshold):
     shown, cutoff = (float(text[:-1]) for text in Cutoff(threshold, (0, 1)).percents(probability))
     assert np.sign(shown - cutoff) == np.sign(probability - threshold) or abs(probability - threshold) < 1e-8
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("named", [0, 1])
+def test_a_row_on_the_cut_off_is_decided_by_the_users_own_comparison(dtype, width, named):
+    def both(rows):
+        second = (np.digitize(rows.a + rows.b, [-2, -1, -0.5, 0, 0.5, 1, 2]) + 1).astype(dtype) / dtype(9)
+        return np.c_[1 - second, second]
+
+    labels = np.array(["good", "bad"])
+    for cut in [*np.unique(both(X)[:, named]).tolist(), 1 / 3, 2 / 3, 7 / 9, np.float64(4 / 9)]:
+        handle = unmask.wrap(
+            lambda rows: both(rows)[:, -width:], output="probability", labels=labels, threshold={labels[named]: cut}
+        )
+        own = np.where(both(X)[:, named] >= cut, labels[named], labels[1 - named])
+        assert (decisions(handle)[1] == own).all()
+
+
+@pytest.mark.parametrize("library", ["forest", "xgboost"])
+def test_every_workflow_gives_a_tied_row_the_named_class(library, tmp_path):
+    make = RandomForestClassifier if library == "forest" else pytest.importorskip("xgboost").XGBClassifier
+    truth = (Y == "good").astype(int)
+    model = make(n_estimators=3, max_depth=2, random_state=0).fit(X, truth)
+    first = model.predict_proba(X)[:, 0]
+    for value in np.unique(first)[2:-2][:4]:
+        cut = float(str(value))  # as it prints, which for float32 is another number
+        handle, own = unmask.wrap(model, threshold={0: cut}), np.where(first >= cut, 0, 1)
+        tied = X[first == value][:3]
+        assert (own[tied.index] == 0).all()
+        assert unmask.performance(handle, X, truth)["accuracy"] == pytest.approx((own == truth).mean())
+        assert (unmask.reasons(handle, tied, X, 0).to_frame().decision == 0).all()
+        explanation = unmask.Explainer(handle, X[:50])(tied[:1])
+        explanation.save(tmp_path / "tie.json")
+        assert unmask.load(tmp_path / "tie.json").prediction == 0
+        for option in unmask.counterfactuals(handle, tied[:1], X, margin=0, robust=False).options:
+            assert model.predict_proba(pd.DataFrame([option.cells], columns=X.columns))[0, 0] < cut
+
+
+def test_a_proof_counts_a_change_that_lands_on_the_cut_off():
+    data = pd.DataFrame({"a": np.tile(np.arange(30.0), 2), "b": 0.0})
+    truth = np.where(data.a < 10, 0, np.where(data.a < 20, data.index // 30, 1))
+    model = RandomForestClassifier(1, bootstrap=False, max_features=None).fit(data, truth)
+    result = unmask.counterfactuals(
+        unmask.wrap(model, threshold=0.5), data[:1], data, margin=0, robust=False, prove=True
+    )
+    assert result.options[0].changes[0].after == data.a[model.predict_proba(data)[:, 1] >= 0.5].min()

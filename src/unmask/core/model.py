@@ -80,8 +80,8 @@ class Model(ABC):
     one_vs_all: bool = False
     #: False where the margins are known not to be logits, which one confident answer cannot show.
     margins_are_logits: bool = True
-    #: A binary classifier's cut-off on its second class's probability. `decide` applies it, and settles ties.
-    threshold: float | None = None
+    #: A binary classifier's cut-off on the probability of `positive`, as given. `decide` applies it, and settles ties.
+    stated_threshold: float | None = None
     #: The position of the class that the cut-off was stated on, and is shown on.
     positive: int = 1
 
@@ -101,6 +101,13 @@ class Model(ABC):
     direct_call: DirectCall | None = None
     #: The most inputs that the adapter passes to the model for tests of its own, which a stated budget must cover.
     trial_calls: int = 0
+
+    @property
+    def threshold(self) -> float | None:
+        """The cut-off on the second class's probability. It may be rounded, so it cannot settle a tie."""
+        if self.stated_threshold is None:
+            return None
+        return float(self.stated_threshold) if self.positive else round(1 - float(self.stated_threshold), 15)
 
     @abstractmethod
     def predict(self, batch: Any) -> Any:

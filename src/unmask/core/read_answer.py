@@ -71,9 +71,10 @@ def read_answer(
     shown = (index, chosen) if rival is None else (index, chosen, rival)
 
     cutoff = None if model.threshold is None else Cutoff(model.threshold, labels, model.positive)
+    separate = (independent or model.one_vs_all) and not cutoff
     answer = Answer(
         predict=model.predict,
-        readout=Readout(kind, scale, index, (independent or model.one_vs_all) and not cutoff, model.threshold, rival),
+        readout=Readout(kind, scale, index, separate, model.stated_threshold, rival, model.positive),
         outputs=outputs,
         target=labels[index] if model.labels or len(labels) > 1 else None,
         prediction=None if kind == "raw" or chosen == NO_LABEL else labels[chosen],

@@ -21,9 +21,10 @@ class Readout:
     index: int
     #: Whether probabilities each come from a sigmoid of their own, so that they do not compete.
     independent: bool = False
-    #: The cut-off on the second class's probability, where the outputs tell that. Margins are then logits.
+    #: The cut-off on the probability of `positive`, where the outputs tell that. Margins are then logits.
     threshold: float | None = None
     foil: int | None = None
+    positive: int = 1
 
     def __call__(self, outputs: np.ndarray) -> np.ndarray:
         if self.kind == "probability" and self.scale != "raw" and not in_unit_interval(outputs, ROUNDING):
@@ -78,7 +79,7 @@ class Readout:
         if self.threshold is None:
             return per_class(outputs, self.kind).argmax(axis=1)
         probabilities = class_probabilities(outputs, "logits" if self.kind == "margin" else self.kind)
-        return (probabilities[:, 1] >= self.threshold).astype(int)
+        return passes_cutoff(probabilities, self.threshold, self.positive).astype(int)
 
     def wins(self, outputs: np.ndarray) -> np.ndarray:
         """Whether each row of outputs chooses the target."""
@@ -115,6 +116,11 @@ class Readout:
         if columns.shape == outputs.shape:
             return gradient
         return gradient[:, 1:] if self.kind == "logits" else gradient[:, 1:] - gradient[:, :1]
+
+
+def passes_cutoff(probabilities: np.ndarray, threshold: float, positive: int) -> np.ndarray:
+    """Whether each row gets the second class. It gets `positive` where that class is at or over the cut-off."""
+    return (probabilities[:, positive] >= threshold) == bool(positive)
 
 
 def per_class(outputs: np.ndarray, kind: Output) -> np.ndarray:

@@ -11,7 +11,7 @@ from unmask.core.calls import outputs_of
 from unmask.core.errors import InputError, listing
 from unmask.core.model import Model, Output
 from unmask.core.protocols import compiled_of, structure_of
-from unmask.core.readout import class_probabilities
+from unmask.core.readout import class_probabilities, passes_cutoff
 from unmask.core.structure import Compiled
 from unmask.core.targets import OUTPUT_HINT
 
@@ -72,7 +72,7 @@ def _on_inner_scale(model: Model, batch: Any, answer: Answer) -> Answer:
     assert model.margins and model.inner_scale
     name, readout = model.inner_scale.name, answer.readout
     if readout.kind != "raw":
-        readout = replace(readout, kind="margin", threshold=_inner_threshold(model))
+        readout = replace(readout, kind="margin", threshold=_inner_threshold(model), positive=1)
     return replace(
         answer,
         predict=model.margins,
@@ -89,11 +89,11 @@ def _inner_threshold(model: Model) -> float | None:
     if not (isinstance(compiled := compiled_of(model), Compiled) and compiled.margins):
         return None
     # An isotonic calibration can sit exactly on the cut-off for a whole range of margins.
-    passes = np.greater_equal if model.threshold is not None and model.positive else np.greater
+    rule = (0.5, 0) if model.stated_threshold is None else (model.stated_threshold, model.positive)
     low, high = -_FARTHEST_MARGIN, _FARTHEST_MARGIN
     for _ in range(6):
         sums = np.linspace(low, high, 128)
-        below = int(np.sum(~passes(compiled.predict(sums[:, None])[:, 1], model.threshold or 0.5)))
+        below = int(np.sum(~passes_cutoff(compiled.predict(sums[:, None]), *rule)))
         low, high = sums[max(below - 1, 0)], sums[min(below, 127)]
     return float(class_probabilities(compiled.margins(np.array([[high]])), "logits")[0, 1])
 

@@ -73,7 +73,7 @@ class Preprocessed(Model, NeuralNetwork, ImagePreprocessing):
         self.output, self.labels, self.is_network = model.output, model.labels, model.is_network
         self.one_vs_all, self.margins_are_logits = model.one_vs_all, model.margins_are_logits
         self.has_layers = has_layers(model)
-        self.threshold, self.positive, self.quantities = model.threshold, model.positive, model.quantities
+        self.stated_threshold, self.positive, self.quantities = model.stated_threshold, model.positive, model.quantities
         if model.decide:
             self.decide = partial(self._after_preprocessing, model.decide)
         if model.margins and not model.inner_scale:

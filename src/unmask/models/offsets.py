@@ -58,7 +58,7 @@ class WithOffset(Model, Structured):
             added = Column(column if schema.named else self._width, "number")
             self.schema = replace(schema, columns=(*schema.columns, added))
         if model.threshold is not None:
-            set_threshold(self, model.threshold, model.positive)
+            set_threshold(self, model.stated_threshold, model.positive)
 
     def _features(self, batch: pd.DataFrame) -> pd.DataFrame:
         return batch.iloc[:, : self._width]

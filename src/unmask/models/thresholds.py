@@ -11,7 +11,7 @@ from unmask.core.errors import InputError, ModelError, listing
 from unmask.core.model import Model
 from unmask.core.protocols import Generative, Prompted
 from unmask.core.read_answer import threshold_kind
-from unmask.core.readout import class_probabilities
+from unmask.core.readout import class_probabilities, passes_cutoff
 from unmask.core.scales import NO_PROBABILITIES
 from unmask.core.schema import match_categories
 from unmask.models.libraries import library
@@ -28,13 +28,15 @@ class ThresholdRule:
 
     def __call__(self, batch: Any) -> list[Any]:
         model = self._model
-        outputs = np.atleast_1d(np.asarray(model.predict(batch), dtype=float))
-        outputs = outputs.reshape(len(outputs), -1)
-        probabilities = class_probabilities(outputs, threshold_kind(model, batch, outputs))
-        if model.positive:
-            second = probabilities[:, 1] >= model.threshold
-        else:
-            second = probabilities[:, 0] < round(1 - cast(float, model.threshold), 15)
+        given = np.atleast_1d(np.asarray(model.predict(batch)))
+        given = given.reshape(len(given), -1)
+        kind = threshold_kind(model, batch, given.astype(float))
+        # As in the user's own comparison, float32 probabilities round a plain float to their precision.
+        outputs = given if given.dtype == np.float32 else given.astype(float)
+        if kind == "logits" and outputs.shape[1] == 1:
+            outputs, kind = expit(outputs), "probability"
+        probabilities = class_probabilities(outputs, kind)
+        second = passes_cutoff(probabilities, cast(float, model.stated_threshold), model.positive)
         return [(model.labels or (0, 1))[position] for position in second.tolist()]
 
 
@@ -56,14 +58,14 @@ def state_threshold(handle: Model, stated: Any) -> None:
     if not (match := match_categories([label], classes)):
         raise InputError(f"threshold names {listing([label])}, but the classes are {listing(classes)}.")
     positive = classes.index(match[label])
-    set_threshold(handle, float(threshold) if positive else round(1 - float(threshold), 15), positive)
+    set_threshold(handle, threshold if isinstance(threshold, np.floating) else float(threshold), positive)
 
 
-def set_threshold(handle: Model, threshold: float, positive: int) -> None:
-    """Make the handle decide by a cut-off on the second class's probability, in place of any rule of its own."""
+def set_threshold(handle: Model, threshold: Any, positive: int) -> None:
+    """Make the handle decide by a cut-off on the probability of `positive`, in place of any rule of its own."""
     if problem := _lacks_probability(handle):
         raise ModelError(f"threshold is a cut-off on the second of two classes' probability. {handle.name} {problem}")
-    handle.threshold, handle.positive, handle.decide = threshold, positive, ThresholdRule(handle)
+    handle.stated_threshold, handle.positive, handle.decide = threshold, positive, ThresholdRule(handle)
 
 
 def _lacks_probability(handle: Model) -> str | None:
@@ -83,7 +85,7 @@ def _lacks_probability(handle: Model) -> str | None:
 def carry_threshold(source: Model, to: Model) -> None:
     """Give an adapter that replaces `source` the cut-off that the user set on that."""
     if source.threshold is not None and isinstance(source.decide, ThresholdRule):
-        set_threshold(to, source.threshold, source.positive)
+        set_threshold(to, source.stated_threshold, source.positive)
 
 
 def read_threshold(handle: Model, model: Any) -> None:
@@ -94,13 +96,13 @@ def read_threshold(handle: Model, model: Any) -> None:
 
     last = last_step(model)
     if library(last) == "catboost" and _CATBOOST_KEY in (metadata := dict(last.get_metadata())):
-        handle.threshold = float(metadata[_CATBOOST_KEY])
+        handle.stated_threshold = float(metadata[_CATBOOST_KEY])
     elif found := _scikit_threshold(last):
-        handle.threshold, handle.positive = found
+        handle.stated_threshold, handle.positive = found
 
 
 def _scikit_threshold(last: Any) -> tuple[float, int] | None:
-    """The threshold on the second class's probability, and the position of `pos_label`."""
+    """The threshold on the probability of `pos_label`, and that class's position."""
     from unmask.models.sklearn.pipeline import last_step
 
     match getattr(getattr(type(last), "predict", None), "__qualname__", ""):  # a subclass may have its own rule
@@ -117,5 +119,4 @@ def _scikit_threshold(last: Any) -> tuple[float, int] | None:
         if not (type(inner).__name__ in _LOGISTIC or getattr(inner, "loss", None) == "log_loss"):
             return None
         threshold = float(expit(threshold))
-    positive = 1 if label is None else int(last.classes_[1] == label)
-    return (threshold if positive else round(1 - threshold, 15)), positive
+    return threshold, 1 if label is None else int(last.classes_[1] == label)

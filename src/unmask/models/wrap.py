@@ -157,7 +157,7 @@ def _set_output(handle: Model, output: Output) -> None:
     if handle.output == output:
         return
     if output in ("raw", "multi-label") or handle.output == "multi-label":  # otherwise its cut-off still holds
-        handle.decide = handle.threshold = None
+        handle.decide = handle.stated_threshold = None
     handle.output, handle.margins, handle.inner_scale, handle.direct_call = output, None, None, None
 
 

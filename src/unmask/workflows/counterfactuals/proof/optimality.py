@@ -73,10 +73,11 @@ def by_solver(
             conditions = []
             for other in (other for other in range(len(axes)) if other != label):
                 least = 0.0 if other in wanted else lead
+                loses_ties = other < label and not goal.answer.cutoff  # at a cut-off, the model is asked
                 if goal.model.margins:
-                    conditions.append((axes[label] - axes[other], least, other < label and not oracle.clearance))
+                    conditions.append((axes[label] - axes[other], least, loses_ties and not oracle.clearance))
                 else:
-                    conditions.append((axes[label] - np.exp(least) * axes[other], 0.0, other < label and not least))
+                    conditions.append((axes[label] - np.exp(least) * axes[other], 0.0, loses_ties and not least))
             if goal.span:
                 ends = (axes[label], goal.span[0] + lead, False), (-axes[label], lead - goal.span[1], False)
                 conditions = [end for end in ends if np.isfinite(end[1])]
