@@ -145,7 +145,7 @@ def _notes(result: Reasons, counts: Counter[str]) -> Iterator[str]:
         )
     never = [name(reason.text) for reason in result.catalogue if reason.barred and reason.text not in result.withheld]
     if never and counts["adverse"]:
-        yield f"Barring {series(never)} changed no row's reasons."
+        yield f"With the barred columns ranked too, {series(never)} never came among a row's principal reasons."
     plain = [name(reason.text) for reason in result.catalogue if not reason.worded and reason.text in result.given]
     if plain and any(reason.worded for reason in result.catalogue):
         more = [f"{len(plain) - _NAMED:,} more"] if len(plain) > _NAMED else []
