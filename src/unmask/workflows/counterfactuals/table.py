@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from unmask.core.errors import InputError, listing
+from unmask.inputs.table.derived.formula import encode
 from unmask.workflows.counterfactuals.candidates import Space
 from unmask.workflows.counterfactuals.category_column import display_value
-from unmask.workflows.counterfactuals.number_column import NumberColumn, as_numbers
+from unmask.workflows.counterfactuals.number_column import NumberColumn
 from unmask.workflows.counterfactuals.result import Change
 from unmask.workflows.counterfactuals.table_data import Cells, TableData, exact_cell
 from unmask.workflows.counterfactuals.unread import beside
@@ -39,6 +40,8 @@ class Table:
         }
         #: For each column, its part and its value on each level.
         self._sources = [sources[place] for place in range(len(data.arrays))]
+        #: For each derived column of categories, those that it may take.
+        self._bands = {part: column.choices(self._place, rounded) for part, column in data.bands.items()}
         if data.formulas:
             self.space.feasible = lambda rows: self._derive(self._frame(rows))[1]
         #: The derived parts whose formula gives no value for this row, though it has one.
@@ -67,33 +70,41 @@ class Table:
         """For each derived part, the row's own value and what its formula gives. They may differ by rounding."""
         row = self.data.rows.iloc[[self.position]]
         formulas = self.data.formulas.items()
-        return {part: (as_numbers(row.iloc[:, f.place])[0], f(self._widened(row))[0]) for part, f in formulas}
+        return {part: (f.actual(row)[0], f(self._widened(row))[0]) for part, f in formulas}
 
     def _derive(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         """The frame with its derived columns computed anew, and whether each row keeps these within their limits."""
         feasible = np.ones(len(frame), bool)
         for part, formula in self.data.formulas.items():
-            (present, computed), column, limit = (
-                self._derived_now[part],
-                self.data.columns[part],
-                self.data.limits[part],
-            )
-            assert isinstance(column, NumberColumn)
-            values = formula(self._widened(frame))
+            (present, computed), values = self._derived_now[part], formula(self._widened(frame))
             moved = (values != computed) & ~(np.isnan(values) & np.isnan(computed))
-            seen = np.concatenate([column.sorted[:1], column.sorted[-1:], [present]])
-            low, high = np.where(np.isfinite(column.range), column.range, [np.nanmin(seen), np.nanmax(seen)])
-            allowed = (values >= low) & (values <= high) & (not limit.fixed)
-            allowed &= limit.direction * (values - present) >= 0 if limit.direction else True
+            if part in self._bands:
+                levels, band = self._band_levels(part, values), self._bands[part]
+                allowed, may_stay = (levels >= 0) & ~np.isnan(values), band.present >= 0
+                new = band.cells[0][levels[moved & allowed]]
+            else:
+                column, limit = self.data.columns[part], self.data.limits[part]
+                assert isinstance(column, NumberColumn)
+                seen = np.concatenate([column.sorted[:1], column.sorted[-1:], [present]])
+                low, high = np.where(np.isfinite(column.range), column.range, [np.nanmin(seen), np.nanmax(seen)])
+                allowed = (values >= low) & (values <= high) & (not limit.fixed)
+                allowed &= limit.direction * (values - present) >= 0 if limit.direction else True
+                may_stay = not (present < low or present > high)
+                new = pd.Series(values[moved & allowed]).astype(frame.dtypes.iloc[formula.place]).array
             cells = frame.iloc[:, formula.place].array.copy()
-            cells[moved & allowed] = pd.Series(values[moved & allowed]).astype(cells.dtype).array
-            frame.isetitem(formula.place, cells)
-            feasible &= np.where(moved, allowed, not (present < low or present > high))
+            cells[moved & allowed] = new
+            frame.isetitem(formula.place, pd.Series(cells, frame.index, frame.dtypes.iloc[formula.place]))
+            feasible &= np.where(moved, allowed, may_stay)
             if part in self._unexplained:
                 for place in (place for place in formula.sources if place < frame.shape[1]):
-                    now, before = as_numbers(frame.iloc[:, place]), as_numbers(self.data.rows.iloc[:, place])
-                    feasible &= moved | np.isclose(now, before[self.position], rtol=0, atol=0, equal_nan=True)
+                    now, before = frame.iloc[:, place], self.data.rows.iloc[[self.position], place]
+                    feasible &= moved | now.isin(before).to_numpy()
         return frame, feasible
+
+    def _band_levels(self, part: int, values: np.ndarray) -> np.ndarray:
+        """The position of each of a formula's values among the categories that its column may take, or -1."""
+        allowed = encode(self._bands[part].cells[0], self.data.formulas[part].levels)
+        return pd.Index(allowed).get_indexer(pd.Index(values))
 
     def frame(self, rows: np.ndarray) -> pd.DataFrame:
         return self._derive(self._frame(rows))[0]
@@ -106,9 +117,10 @@ class Table:
         """Whether each candidate is at most twice as far from a real row as an isolated one, or as the input, is."""
         rows, isolation = np.vstack([self.space.origin, rows]), self.data.isolation
         positions = np.column_stack([c.positions[levels] for c, levels in zip(self.choices, rows.T, strict=True)])
-        if self.data.formulas:
-            places = [formula.place for formula in self.data.formulas.values()]
-            positions[:, list(self.data.formulas)] = self.frame(rows).iloc[:, places].to_numpy(float, na_value=np.nan)
+        derived = self.frame(rows) if self.data.formulas else pd.DataFrame()
+        for part, formula in self.data.formulas.items():
+            values, band = formula.actual(derived), self._bands.get(part)
+            positions[:, part] = values if band is None else band.positions[self._band_levels(part, values)]
         distances = self.data.nearest_distance(positions.astype(float))
         return distances[1:] <= isolation + max(isolation, distances[0])
 

@@ -84,16 +84,20 @@ class TableData:
             if not others and series[place].dtype.kind in "fiuMb"
             if read[place].kind != "category" and read[place].categories is None
         }
-        numeric = {part: place for part, place in places.items() if series[place].dtype.kind != "M"}
+        singles = {
+            part: own[0]
+            for part, own in enumerate(self.members.values())
+            if not own[1:] and series[own[0]].dtype.kind != "M"
+        }
+        categories = {place for part, place in singles.items() if part not in places}
         shared = wide.frame.drop(columns=wide.absent)
-        formulas = declared_formulas(shared, size, numeric, {} if isinstance(derived, bool) else derived)
+        formulas = declared_formulas(shared, size, singles, categories, {} if isinstance(derived, bool) else derived)
         if derived is not False:
-            rest = {part: place for part, place in numeric.items() if part not in formulas}
+            rest = {part: place for part, place in singles.items() if part not in formulas}
             fixed = {part for part in rest if self.limits[part].fixed}
-            found = find_formulas(table, size, rest, fixed)
-            formulas = (
-                wide.formulas(found, rest, {rest[part] for part in fixed} | unread_fixed, self._is_label) | formulas
-            )
+            found = find_formulas(table, size, rest, fixed, categories)
+            fixed_places = {rest[part] for part in fixed} | unread_fixed
+            formulas = wide.formulas(found, rest, categories, fixed_places, self._is_label) | formulas
             named = wide.frame.iloc[:size, [*range(table.shape[1]), *sorted(unread_fixed)]]
             held = self._hold_dependents(named, set(formulas)) | set(formulas)
             single = [own[0] for part, own in enumerate(self.members.values()) if not (own[1:] or part in held)]
@@ -106,15 +110,20 @@ class TableData:
         self.formulas = formulas
         #: The rows' other columns, which formulas may read.
         self.unread = wide.frame.iloc[size:, table.shape[1] :]
+        #: The derived columns of categories, under the user's limits. In `columns` they are fixed.
+        self.bands: dict[int, CategoryColumn] = {}
         self.columns: list[NumberColumn | CategoryColumn] = []
         for part, ((name, members), limit) in enumerate(zip(self.members.items(), self.limits, strict=True)):
             markers = [missing_markers(series[i], read[i].missing) for i in members]
-            if part in formulas or (part in places and series[members[0]].dtype.kind != "b"):
+            if part in places and (part in formulas or series[members[0]].dtype.kind != "b"):
                 limit = replace(limit, fixed=True) if part in formulas else limit
                 self.columns.append(NumberColumn(name, series[members[0]], size, limit, markers[0], sample, levels))
             else:
                 known = read[members[0]].categories if len(members) == 1 else None
                 own = [series[i] for i in members]
+                if part in formulas:
+                    self.bands[part] = CategoryColumn(name, own, size, limit, known, markers, sample)
+                    limit = replace(limit, fixed=True, allowed=None)
                 self.columns.append(CategoryColumn(name, own, size, limit, known, markers, sample))
         if formulas:
             rules = [f"{self.names[part]} = {formula.text}" for part, formula in formulas.items()]

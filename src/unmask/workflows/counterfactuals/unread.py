@@ -56,14 +56,19 @@ class WideTable:
         return {i for i, name in enumerate(self.frame.columns) if i >= self._read and fold_name(name) in folded}
 
     def formulas(
-        self, known: dict[int, Formula], numeric: dict[int, int], fixed: set[int], is_label: Callable[[pd.Series], bool]
+        self,
+        known: dict[int, Formula],
+        read: dict[int, int],
+        categories: set[int],
+        fixed: set[int],
+        is_label: Callable[[pd.Series], bool],
     ) -> dict[int, Formula]:
-        """`known` and the formulas with unread columns, by part and with sources first. `fixed` holds places.
+        """`known` and the formulas with unread columns, by part and with sources first. The sets hold places.
 
         A formula counts if it ties its column to one that the model reads, or if all its sources are fixed. So a
         column is not frozen by those that it was made from, by a copy of it, by an id or by the label.
         """
-        parts, data = {place: part for part, place in numeric.items()}, self.frame.iloc[: self._size]
+        parts, data = {place: part for part, place in read.items()}, self.frame.iloc[: self._size]
         others = [
             place
             for place, (_, cells) in enumerate(data.items())
@@ -74,7 +79,7 @@ class WideTable:
             return known
         # As a rule, a column comes after those that it is computed from.
         places = {self._order.index(fold_name(data.columns[i])): i for i in (*parts, *others)}
-        found = find_formulas(data, self._size, places, {key for key, i in places.items() if i in fixed})
+        found = find_formulas(data, self._size, places, {key for key, i in places.items() if i in fixed}, categories)
         kept = {formula.place: formula for formula in known.values()}
         for formula in found.values():
             sources = set(formula.sources)
@@ -99,7 +104,7 @@ class WideTable:
     def _fill_gaps(self, formula: Formula) -> None:
         """Where a row lacks unread sources, find values that reproduce its derived column, by Newton's method."""
         rows = self.frame.iloc[self._size :].copy()
-        wanted = as_numbers(rows.iloc[:, formula.place])
+        wanted = formula.actual(rows)
         unexplained = rows.isna().to_numpy().T & ~matches(formula(rows), wanted, formula.decimals)
         gaps = {i: unexplained[i] for i in formula.sources if i >= self._read and unexplained[i].any()}
         known = {place: as_numbers(self.frame.iloc[: self._size, place]) for place in gaps}

@@ -11,6 +11,7 @@ from unmask.core.errors import InputError, listing
 from unmask.core.schema import fold_name
 from unmask.core.targets import target_position
 from unmask.inputs.table.dataset import TableDataset
+from unmask.inputs.table.derived.followers import Followers
 from unmask.workflows.effects.ale import accumulated_effects, accumulated_interaction
 from unmask.workflows.effects.association import predictability
 from unmask.workflows.effects.dependence import partial_dependence
@@ -181,9 +182,11 @@ class _Job:
                 f"{listing([grid.name])} has {lack} for a direction to follow. List values from low to high: "
                 f"grid={{{listing([grid.name])}: [...]}} (--grid)."
             )
-        setting = self.sweeper.setting(grid)
+        followers = Followers(self.sweeper.table, part)
+        setting = self.sweeper.setting(grid, followers=followers)
         if setting.cost == setting.size and grid.measure != "category":
-            setting = self.sweeper.setting(grid := self._grid(part, 2 * _POINTS, tails=0).known().rising())
+            grid = self._grid(part, 2 * _POINTS, tails=0).known().rising()
+            setting = self.sweeper.setting(grid, followers=followers)
         return check_direction(self._evaluation, setting, grid, direction, self._rows(setting, calls), examples)
 
 

@@ -1,6 +1,7 @@
 """The values that a column is set to, and where the inputs lie among them."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,12 @@ class Grid:
 
     def __len__(self) -> int:
         return len(self.x)
+
+    @cached_property
+    def examples(self) -> np.ndarray:
+        """For each point, an input that has its value, or -1."""
+        places, rows = np.unique(self.inputs, return_index=True)
+        return np.append(rows, -1)[pd.Index(places).get_indexer(pd.Index(self.x))]
 
     def take(self, points: np.ndarray) -> "Grid":
         return replace(self, x=self.x[points], values=self.values[points], frame=self.frame.take(points))

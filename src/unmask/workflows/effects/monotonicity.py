@@ -41,4 +41,5 @@ def check_direction(
             preview = evaluation.data.show(evaluation.data.take(np.array([row])))[0] if examples else ""
             name = row_name(evaluation.index if examples else None, row)
             worst.append(Violation(row, name, values, (before[i], after[i]), preview))
-    return Monotonicity(grid.name, direction, len(rows), len(grid), broken, tuple(worst))
+    followers = setting.followers.names if setting.followers else ()
+    return Monotonicity(grid.name, direction, len(rows), len(grid), broken, tuple(worst), followers)

@@ -57,7 +57,8 @@ def _direction(result: Effects, test: Monotonicity) -> Iterator[Block]:
         for case in test.worst
     )
     header = ("Row", name(test.column), result.output(), *(["The row itself"] if previews else []))
-    caption = "The model itself gave these outputs, with only this column changed."
+    changed = "this column and those that follow it" if test.followers else "this column"
+    caption = f"The model itself gave these outputs, with only {changed} changed."
     yield Table(rows, header, title="The rows that break it most", caption=caption, drawn=True)
 
 

@@ -114,6 +114,8 @@ class Monotonicity(Record):
     #: The positions of the rows that break the direction, worst first, and the worst few in full.
     rows: np.ndarray
     worst: tuple[Violation, ...]
+    #: The columns that are derived from this one, and followed it.
+    followers: tuple[str, ...] = ()
 
     @property
     def holds(self) -> bool:
@@ -155,16 +157,18 @@ class Effects(Section):
 
     def verdict(self, test: Monotonicity) -> str:
         wrong = "falls" if test.direction == "increasing" else "rises"
+        followers = series([name(column) for column in test.followers]) if test.followers else ""
+        along = followers and f" Wherever the data shows how, {followers} followed it."
         if test.holds:
             return (
                 f"The {self.output()} never {wrong} as {name(test.column)} rises, in {count(test.tested, 'row')} "
-                f"tried at {count(test.points, 'value')} each."
+                f"tried at {count(test.points, 'value')} each.{along}"
             )
         size = abs(test.worst[0].outputs[1] - test.worst[0].outputs[0])
         return (
             f"The {self.output()} was stated never to {wrong[:-1]} as {name(test.column)} rises, but it does so in "
             f"{len(test.rows):,} of {count(test.tested, 'row')} ({percent(len(test.rows) / test.tested)}), by up to "
-            f"{self.gap(size)}."
+            f"{self.gap(size)}.{along}"
         )
 
     @property

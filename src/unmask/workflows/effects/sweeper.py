@@ -16,6 +16,7 @@ from unmask.core.errors import ModelError, listing
 from unmask.core.protocols import compiled_of
 from unmask.core.structure import Compiled, StructureError, require_match
 from unmask.core.threads import thread_count
+from unmask.inputs.table.derived.followers import Followers
 from unmask.numerics.trees.threads import slices, thread_map
 from unmask.workflows.effects.grids import Grid
 from unmask.workflows.evaluation.evaluation import Evaluation
@@ -30,8 +31,10 @@ _PIECE = 2**16  # sums that are worked out at once, so that they stay in the pro
 class Setting:
     """Every combination of the points of one or two grids. The last grid's points run fastest."""
 
-    def __init__(self, sweeper: "Sweeper", grids: Sequence[Grid]) -> None:
+    def __init__(self, sweeper: "Sweeper", grids: Sequence[Grid], followers: Followers | None = None) -> None:
+        """`followers` are those of a single grid's part."""
         self._sweeper, self._table, self._grids = sweeper, sweeper.table, grids
+        self.followers = followers if followers and followers.names else None
         self._shape = tuple(map(len, grids))
         self.size = int(np.prod(self._shape))
 
@@ -40,7 +43,7 @@ class Setting:
         for grid, own in zip(self._grids, np.unravel_index(points, self._shape), strict=True):
             for place, (_, column) in zip(self._table.members[grid.part], grid.frame.items(), strict=True):
                 items.isetitem(place, cast(Any, column.take(own).set_axis(items.index)))
-        return items
+        return self.followers.follow(items, self._grids[0].examples[points]) if self.followers else items
 
     def ask(self, rows: np.ndarray, points: np.ndarray) -> np.ndarray:
         """(rows, targets): the model's own scores, each row at its own point."""
@@ -86,7 +89,7 @@ class Setting:
     @cached_property
     def _compiled(self) -> Callable[[np.ndarray], np.ndarray] | None:
         with suppress(StructureError):
-            return self._compile()
+            return None if self.followers else self._compile()
         return None
 
     def _compile(self) -> Callable[[np.ndarray], np.ndarray]:
@@ -137,8 +140,8 @@ class Sweeper:
         self.answer, self._readouts = answer, [replace(answer.readout, index=target) for target in targets]
         self.estimator = "predictions"
 
-    def setting(self, *grids: Grid) -> Setting:
-        return Setting(self, grids)
+    def setting(self, *grids: Grid, followers: Followers | None = None) -> Setting:
+        return Setting(self, grids, followers)
 
     def read(self, outputs: np.ndarray) -> np.ndarray:
         return np.column_stack([readout(outputs) for readout in self._readouts])

@@ -1,15 +1,18 @@
-"""Propose the formulas that fit a sample of rows: sums, flags and simple functions."""
+"""Propose the formulas that fit a sample of rows: sums, steps, flags and simple functions."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unmask.inputs.table.derived.formula import TOLERANCE, matches
 from unmask.inputs.table.derived.special_cases import FEWEST_CASES
 
 _MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the columns among which functions of one, two and three are sought
+_MOST_STEPS, _ROWS_A_STEP, _FEWEST_OFF_STEP = 30, 5, 10  # the last: rows that are not on the commonest step
+_SCREENED = 500
 _LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log({})": np.log,
@@ -61,23 +64,35 @@ def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) ->
     return weights @ np.array(columns) + constant
 
 
-def thresholds(flags: dict[int, np.ndarray], columns: dict[int, np.ndarray]) -> Iterator[Candidate]:
-    """Each two-valued column that says whether one of `columns` lies above a threshold."""
-    sources, values = list(columns), np.array(list(columns.values()))
-    for part, flag in flags.items() if columns else ():
-        levels = np.nanmin(flag), np.nanmax(flag)
-        sides = [values[:, flag == level] for level in levels]
-        for below, above in ((0, 1), (1, 0)):
-            tops, bottoms = np.fmax.reduce(sides[below], axis=1), np.fmin.reduce(sides[above], axis=1)
-            for i in np.flatnonzero(tops < bottoms).tolist():
-                template = f"{{}} >= {bottoms[i]:.12g}" if above else f"{{}} <= {tops[i]:.12g}"
-                template += "" if levels == (0, 1) else f" ({levels[1]:g}, else {levels[0]:g})"
-                yield part, [sources[i]], template, partial(_step, tops[i], bottoms[i], levels[below], levels[above])
+def steps(columns: dict[int, np.ndarray], sources: list[int], categories: set[int]) -> Iterator[Candidate]:
+    """Each column whose every value has a range of one of `sources` to itself: a flag for a threshold, or a band."""
+    sample = {part: cells[:: len(cells) // _SCREENED + 1] for part, cells in columns.items()}
+    orders = np.array([np.argsort(sample[source]) for source in sources])
+    known = np.array([~np.isnan(np.sort(sample[source]))[1:] for source in sources])
+    for part, cells in columns.items() if sources else ():
+        counts = np.unique(sample[part][~np.isnan(sample[part])], return_counts=True)[1]
+        if not 2 <= len(counts) <= _MOST_STEPS or counts.sum() - counts.max() < _FEWEST_OFF_STEP:
+            continue
+        along = sample[part][orders]
+        jumps = (known & ((along[:, 1:] > along[:, :-1]) | (along[:, 1:] < along[:, :-1]))).sum(axis=1)
+        for source in np.array(sources)[jumps < len(counts)].tolist():
+            ranges = pd.Series(columns[source]).groupby(cells).agg(["min", "max", "count"]).dropna().sort_values("min")
+            levels, (bottoms, tops, sizes) = ranges.index.to_numpy(), ranges.to_numpy(float).T
+            if (tops[:-1] >= bottoms[1:]).any() or (tops == bottoms).all():  # the second is a recoding
+                continue
+            if sizes.sum() < _ROWS_A_STEP * len(levels) or sizes.sum() - sizes.max() < _FEWEST_OFF_STEP:
+                continue
+            template = "a band of {}"
+            if len(levels) == 2 and part not in categories:
+                template = f"{{}} >= {bottoms[1]:.12g}" if levels[0] < levels[1] else f"{{}} <= {tops[0]:.12g}"
+                template += "" if set(levels) == {0, 1} else f" ({levels.max():g}, else {levels.min():g})"
+            yield part, [source], template, partial(_step, bottoms, tops, levels)
 
 
-def _step(top: float, bottom: float, below: float, above: float, column: np.ndarray) -> np.ndarray:
-    """No value between `top` and `bottom`, where the data does not show the threshold."""
-    return np.select([column <= top, column >= bottom], [below, above], np.nan)
+def _step(bottoms: np.ndarray, tops: np.ndarray, levels: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """No value between one step's top and the next one's bottom, where the data does not show the threshold."""
+    step = np.searchsorted(tops[:-1], column)
+    return np.where(column >= np.r_[-np.inf, bottoms[1:]][step], levels[step], np.nan)
 
 
 def missing_flags(columns: dict[int, np.ndarray]) -> Iterator[Candidate]:

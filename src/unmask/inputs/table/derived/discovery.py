@@ -1,6 +1,6 @@
 """Choose among the candidate formulas those that hold in every row of the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 from graphlib import TopologicalSorter
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unmask.inputs.table.derived.candidates import Candidate, functions, missing_flags, sums, thresholds
-from unmask.inputs.table.derived.formula import Formula, decimals_of, floats, is_acyclic
+from unmask.inputs.table.derived.candidates import Candidate, functions, missing_flags, steps, sums
+from unmask.inputs.table.derived.formula import Formula, decimals_of, encode, floats, is_acyclic, levels_of
 from unmask.inputs.table.derived.special_cases import caps_of, variants, with_missing_sources
 
 MOST_COLUMNS = 200  # among which relations are sought
@@ -19,25 +19,31 @@ _FEWEST_VALUES = 12  # in a column, to believe a formula that holds only after r
 EXPECTED_BREAKS = 20  # how often an unrelated column would break a pattern, to believe in one that is never broken
 
 
-def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed: set[int]) -> dict[int, Formula]:
-    """Sums with whole weights, ratios, products, logs, roots and flags that hold in every row. Sources come first.
+def find_formulas(
+    table: pd.DataFrame, size: int, places: dict[int, int], fixed: set[int], categories: Collection[int] = ()
+) -> dict[int, Formula]:
+    """Sums with whole weights, ratios, products, logs, roots, flags and bands that hold in every row. Sources first.
 
+    `places` gives each part's column. Those at the places `categories` can only be bands, and the others hold numbers.
     Of the columns that one equation ties, the derived one is not `fixed`, has over two values, has the most decimals,
     and comes last.
     """
-    if not 2 <= len(numeric) <= MOST_COLUMNS:
+    numeric = [part for part, place in places.items() if place not in categories]
+    if not 1 <= len(numeric) <= MOST_COLUMNS or len(places) < 2:
         return {}
     data = table.iloc[:size]
-    series = {part: data.iloc[:, place] for part, place in numeric.items()}
+    levels = {part: levels_of(table.iloc[:, place]) for part, place in places.items() if place in categories}
+    series = {part: data.iloc[:, places[part]] for part in numeric}
     columns = {part: floats(column) for part, column in series.items()}
     formulas: dict[int, Formula] = {}
     sources: dict[int, list[int]] = {}
 
     def formula_of(candidate: Candidate) -> Formula:
         part, inputs, template, function = candidate
-        places = [numeric[source] for source in inputs]
-        text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[places]))
-        return Formula(numeric[part], text, partial(_apply, function, places), decimals_of(series[part]), tuple(places))
+        read = [places[source] for source in inputs]
+        text = template.format(*(f"x{name}" if isinstance(name, int) else name for name in table.columns[read]))
+        decimals = 0 if part in levels else decimals_of(series[part])
+        return Formula(places[part], text, partial(_apply, function, read), decimals, tuple(read), levels.get(part))
 
     for candidate in missing_flags(columns):
         if candidate[0] not in formulas:
@@ -50,7 +56,7 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     counts = {part: np.unique(cells, return_counts=True)[1] for part, cells in sample.items()}
     fewest = 2 if len(values) >= _FEWEST_ROWS + len(sample) else 3  # flags give way where rows are scarce
     sample = {part: cells for part, cells in sample.items() if len(counts[part]) >= fewest}
-    if len(sample) < 2 or len(values) < _FEWEST_ROWS + len(sample):
+    if not sample or len(values) < _FEWEST_ROWS + len(sample):
         return formulas
     decimals = {part: decimals_of(series[part]) for part in sample}
     rounding = {part: decimals[part] for part in sample if len(counts[part]) > _FEWEST_VALUES}
@@ -59,8 +65,9 @@ def find_formulas(table: pd.DataFrame, size: int, numeric: dict[int, int], fixed
     order = sorted(sample, key=lambda p: (p not in fixed, p not in flags, decimals[p] is None, decimals[p] or 0, p))
     caps = {part: caps_of(columns[part]) for part in rounding}
     candidates = (*sums(sample, order, rounding), *functions(sample, order, rounding, flags, caps))
-    movable = {part: columns[part] for part in sample if part not in flags | fixed}
-    candidates += tuple(thresholds({part: columns[part] for part in sorted(flags - rare)}, movable))
+    codes = {part: encode(data.iloc[:, places[part]], known) for part, known in levels.items()}
+    movable = [part for part in sample if part not in flags | fixed]
+    candidates += tuple(steps(columns | codes, movable, set(codes)))
     parts = [candidate[0] for candidate in candidates]
     for candidate in sorted(candidates, key=lambda one: (parts.index(one[0]), _has_gaps(sample, one))):
         part, inputs = candidate[:2]

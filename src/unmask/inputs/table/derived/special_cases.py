@@ -31,7 +31,7 @@ def variants(formula: Formula, data: pd.DataFrame, caps: tuple[float, float] | N
 
 
 def _with_fill(formula: Formula, data: pd.DataFrame) -> Formula:
-    values = floats(data.iloc[:, formula.place])
+    values = formula.actual(data)
     fills = values[np.isfinite(values) & ~np.isfinite(formula(data)) & ~formula.lacks_source(data)]
     if not len(fills):
         return formula
@@ -54,12 +54,13 @@ def _with_caps(formula: Formula, data: pd.DataFrame, caps: tuple[float, float]) 
 def with_missing_sources(formula: Formula, data: pd.DataFrame) -> Formula:
     """The formula, with the constant that stands for its result or for each missing source, if the data shows one."""
     rows = data[formula.lacks_source(data) & np.isnan(formula(data)) & data.iloc[:, formula.place].notna().to_numpy()]
-    values = floats(rows.iloc[:, formula.place])
+    values = formula.actual(rows)
     gaps = [place for place in formula.sources if rows.iloc[:, place].isna().any()]
     if len(rows) < FEWEST_CASES * max(len(gaps), 1):
         return formula
     if (values == values[0]).all():
-        text = f"{formula.text} ({values[0]:g} if a source is missing)"
+        fill = f"{values[0]:g}" if formula.levels is None else formula.levels[int(values[0])]
+        text = f"{formula.text} ({fill} if a source is missing)"
         return replace(formula, text=text, compute=partial(_or_constant, formula, values[0]))
 
     def imputed(fills: Any) -> Callable[[pd.DataFrame], Any]:

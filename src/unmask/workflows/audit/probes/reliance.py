@@ -1,6 +1,5 @@
 """Whether answers depend on a sensitive column itself, or on columns that stand in for it."""
 
-from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ import pandas as pd
 from unmask.core.schema import fold_name
 from unmask.inputs.dataset import quoted
 from unmask.inputs.table.dataset import TableDataset
+from unmask.inputs.table.derived.followers import Followers
 from unmask.numerics.intervals import Estimate, normal_interval, wilson_interval
-from unmask.report.words import percent
+from unmask.report.words import percent, series
 from unmask.workflows.audit.case import Case, NotApplicable, effect_fields, grade
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.probes.fairness import MOST_GROUPS
@@ -57,11 +57,13 @@ def reliance(case: Case) -> tuple[list[Finding], str]:
             if matches:
                 sentences.append(f"The model reads {quoted(name)} as the column {quoted(data.names[matches[0]])}.")
         if matches:
-            swap = _swap(case, data, matches[0], groups, rows)
+            followers = Followers(data, matches[0])
+            swap = _swap(case, data, matches[0], groups, rows, followers)
+            along = f", with {series(list(map(quoted, followers.names)))} following it," if followers.names else ""
             sentences.append(
-                f"Swapping {quoted(name)} {case.change_phrase} for {percent(swap.flips.value)} of the rows."
+                f"Swapping {quoted(name)}{along} {case.change_phrase} for {percent(swap.flips.value)} of the rows."
             )
-            findings += _reliance_findings(case, str(name), swap, names[groups[rows]])
+            findings += _reliance_findings(case, str(name), swap, names[groups[rows]], along)
         else:
             sentences.append(f"{quoted(name)} is not one of the model's columns.")
         others = [column for column in range(len(data.names)) if column not in matches]
@@ -87,12 +89,23 @@ def _has_same_values(cells: np.ndarray, values: pd.Series, groups: np.ndarray) -
     return values.dtype.kind in "fiu" and np.array_equal(cells, values, equal_nan=True)
 
 
-def _swap(case: Case, data: TableDataset, column: int, groups: np.ndarray, rows: np.ndarray) -> Swap:
+def _swap(
+    case: Case,
+    data: TableDataset,
+    column: int,
+    groups: np.ndarray,
+    rows: np.ndarray,
+    followers: Followers | None = None,
+) -> Swap:
     """How often the answer changes when a column is taken from a row of another group."""
     donors = np.empty_like(rows)
     for group in np.unique(groups[rows]):
         donors[groups[rows] == group] = case.rng.choice(np.flatnonzero(groups != group), (groups[rows] == group).sum())
-    swap = partial(data.swap, data.members[column])
+
+    def swap(rows: np.ndarray, donors: np.ndarray) -> pd.DataFrame:
+        items = data.swap(data.members[column], rows, donors)
+        return followers.follow(items, donors) if followers else items
+
     before, after = case.answers_for(rows), case.predict(swap, rows, donors)
     changed = case.changed(before, after)
     distance = case.distance(before, after)
@@ -124,16 +137,16 @@ def _form(case: Case) -> Literal["number", "points"]:
     return "number" if case.regression else "points"
 
 
-def _reliance_findings(case: Case, name: str, swap: Swap, groups: np.ndarray) -> list[Finding]:
+def _reliance_findings(case: Case, name: str, swap: Swap, groups: np.ndarray, along: str) -> list[Finding]:
+    """`along` names the columns that followed the swap, if any did."""
     flips, (shift, moves) = swap.flips, _mean_shift(case, swap, groups)
     lower_bound = shift.low / (case.label_std if case.regression else 1)
     if not flips.value and lower_bound < _NOTABLE_SHIFT:
         return []
     level = grade(flips.low, 0.05, 0.01)
     steady = level == "low" and (lower_bound >= _LARGE_SHIFT or not flips.value)
-    text = (
-        f"Giving rows another group's value, and nothing else, {case.change_phrase} for {percent(flips.value)} of them."
-    )
+    along = along or ", and nothing else,"
+    text = f"Giving rows another group's value{along} {case.change_phrase} for {percent(flips.value)} of them."
     finding = Finding(
         kind="reliance",
         subject=name,
