@@ -226,10 +226,12 @@ def test_every_workflow_gives_a_tied_row_the_named_class(library, tmp_path):
 
 
 def test_a_proof_counts_a_change_that_lands_on_the_cut_off():
-    data = pd.DataFrame({"a": np.tile(np.arange(30.0), 2), "b": 0.0})
-    truth = np.where(data.a < 10, 0, np.where(data.a < 20, data.index // 30, 1))
-    model = RandomForestClassifier(1, bootstrap=False, max_features=None).fit(data, truth)
-    result = unmask.counterfactuals(
-        unmask.wrap(model, threshold=0.5), data[:1], data, margin=0, robust=False, prove=True
-    )
-    assert result.options[0].changes[0].after == data.a[model.predict_proba(data)[:, 1] >= 0.5].min()
+    data = pd.DataFrame(np.random.default_rng(0).integers(0, 30, (200, 6)).astype(float), columns=list("abcdef"))
+    needle = pd.DataFrame(np.full((2, 6), 7.0), columns=data.columns)
+    around = pd.concat([needle[:1] + step * np.eye(6)[i] for i in range(6) for step in (-1, 1)])
+    model = RandomForestClassifier(1, bootstrap=False, max_features=None, random_state=0)
+    model.fit(pd.concat([needle, around]), [0, 1] + [0] * len(around))
+    assert model.predict_proba(needle)[0, 1] == 0.5
+    handle = unmask.wrap(model, threshold=0.5)
+    result = unmask.counterfactuals(handle, data[:1], data, margin=0, robust=False, plausible=False, prove=True)
+    assert model.predict_proba(result.inputs)[0, 1] >= 0.5

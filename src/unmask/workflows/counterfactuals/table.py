@@ -1,7 +1,7 @@
 """One row of a table as a space to search: its candidates' frames, and how close each is to real rows."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -93,7 +93,7 @@ class Table:
                 new = pd.Series(values[moved & allowed]).astype(frame.dtypes.iloc[formula.place]).array
             cells = frame.iloc[:, formula.place].array.copy()
             cells[moved & allowed] = new
-            frame.isetitem(formula.place, pd.Series(cells, frame.index, frame.dtypes.iloc[formula.place]))
+            frame.isetitem(formula.place, cast(Any, pd.Series(cells, frame.index, frame.dtypes.iloc[formula.place])))
             feasible &= np.where(moved, allowed, may_stay)
             if part in self._unexplained:
                 for place in (place for place in formula.sources if place < frame.shape[1]):
