@@ -235,3 +235,19 @@ def test_a_proof_counts_a_change_that_lands_on_the_cut_off():
     handle = unmask.wrap(model, threshold=0.5)
     result = unmask.counterfactuals(handle, data[:1], data, margin=0, robust=False, plausible=False, prove=True)
     assert model.predict_proba(result.inputs)[0, 1] >= 0.5
+
+
+@pytest.mark.parametrize("as_function", [False, True])
+def test_a_networks_tie_is_decided_in_float32(as_function):
+    torch = pytest.importorskip("torch")
+    rows, network = X.clip(0, 1).astype("float32"), torch.nn.Sequential(torch.nn.Linear(3, 1), torch.nn.Hardsigmoid())
+    network[0].weight.data, network[0].bias.data = torch.tensor([[1.0, 0, 0]]), torch.tensor([-1.0])
+
+    def call(batch):
+        return network(torch.tensor(np.array(batch)))
+
+    second = call(rows).detach().numpy()[:, 0]
+    for named, own in enumerate([1 - second, second]):
+        for cut in (float(str(value)) for value in own[:12]):
+            handle = unmask.wrap(call if as_function else network, output="probability", threshold={named: cut})
+            assert unmask.performance(handle, rows, np.where(own >= cut, named, 1 - named))["accuracy"] == 1

@@ -52,7 +52,10 @@ class Function(Model):
         if type(output) is tuple and len({item.shape for item in output if getattr(item, "ndim", 0) == 2}) > 1:
             raise ambiguous_tuple(self.name)
         output = unwrap(output)
-        return output.detach().cpu().double().numpy() if hasattr(output, "detach") else output
+        if not hasattr(output, "detach"):
+            return output
+        tensor = output.detach().cpu()  # float32 stays, as its precision decides a tie with a cut-off
+        return (tensor if str(tensor.dtype) == "torch.float32" else tensor.double()).numpy().copy()
 
     def _call(self, batch: Any) -> Any:
         args, kwargs = batch.arguments(self.function) if isinstance(batch, Several) else ((batch,), {})

@@ -32,7 +32,8 @@ class ThresholdRule:
         given = given.reshape(len(given), -1)
         kind = threshold_kind(model, batch, given.astype(float))
         # As in the user's own comparison, float32 probabilities round a plain float to their precision.
-        outputs = given if given.dtype == np.float32 else given.astype(float)
+        widened = model.is_network and np.array_equal(given.astype(np.float32), given)  # by its adapter
+        outputs = given.astype(np.float32 if widened or given.dtype == np.float32 else float)
         if kind == "logits" and outputs.shape[1] == 1:
             outputs, kind = expit(outputs), "probability"
         probabilities = class_probabilities(outputs, kind)
