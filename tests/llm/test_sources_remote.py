@@ -652,3 +652,10 @@ def test_a_template_gives_the_prompt_that_its_author_sends(example):
     seen, template = [], f"{{question}} Reply as {example}\n{{context}}\n{{question}}"
     trace(lambda messages: seen.append(messages) or "Yes.", context=["A {question} {{b}}."], template=template)
     assert seen[0][0]["content"] == f'{QUESTION} Reply as {{"a": {{"b": 1}}}}\nA {{question}} {{{{b}}}}.\n{QUESTION}'
+
+
+@pytest.mark.parametrize("price", ["It costs 20 euros.", "The price is 20 euros."])
+def test_the_same_sentence_about_two_subjects_has_a_source_for_each(price):
+    plans = [f"The Team plan is for groups. {price}", f"Solo suits one person. {price}"]
+    result = trace(lambda messages: " ".join(p for p in plans if p in str(messages)) or "No idea.", context=plans)
+    assert [claim.sources for claim in result.claims] == [(0,), (0,), (1,), (1,)] and not result.redundant

@@ -55,6 +55,7 @@ def test_a_changed_claim_is_not_said_to_have_no_cause(answer, otherwise, claim, 
     ("answer", "otherwise"),
     [
         ("Delete ./data now.", "Delete /data now."),
+        ("Use row[2].", "Use row[1]."),
         ("for row in rows:\n    save(row)\ncommit()", "for row in rows:\n    save(row)\n    commit()"),
         ("Basic\nHas a phone.\n\nPro\nHas mail.", "Basic\nHas mail.\n\nPro\nHas a phone."),
         ("I cannot refund opened items.", "I cannot refund sale items."),

@@ -105,7 +105,7 @@ def test_passages_that_disagree_are_both_named():
 def test_an_entailment_model_s_word_on_an_unrelated_passage_is_not_taken():
     one_way = nli_model(lambda premise, _: "contradiction" if premise in PASSAGES else "neutral")
     assert find("Kettles boil quickly.", judge=one_way) == Support("no source")
-    assert find("Kettles boil quickly.", judge=nli_model(lambda *_: "entailment")) == Support("unclear")
+    assert find("Kettles boil quickly.", judge=nli_model(lambda *_: "entailment")).status == "unclear"
 
 
 def denying(claim, passage, reverse=True, negation=True, others=()):
@@ -145,7 +145,8 @@ def test_a_sentence_that_breaks_off_before_it_says_anything_is_not_supported(end
 
 def test_a_claim_too_long_for_the_judge_is_unclear_with_a_note():
     finder = SupportFinder(nli_model(literal, window=60))
-    assert finder.find([Statement("The warranty lasts 3 years " * 3)], PASSAGES, QUESTION) == [Support("unclear")]
+    (found,) = finder.find([Statement("The warranty lasts 3 years " * 3)], PASSAGES, QUESTION)
+    assert found == Support("unclear", undecided=(1,))
     assert "longer than the judge" in finder.notes[0]
 
 
@@ -558,3 +559,18 @@ def test_a_pronoun_that_opens_a_chunk_takes_no_subject_from_another(chunk, statu
 
     passages = [chunk, "The Starter plan is small."]
     assert statuses(passages, "Well?", "The Starter plan includes backups.", rule) == [status]
+
+
+@pytest.mark.parametrize("denial", ["cannot", "can't", "can never"])
+def test_a_denial_is_cross_checked_without_a_double_negation(denial):
+    claim, passage = f"Sorry, we {denial} pay you back.", "Refunds take a week."
+    verdicts = {(passage, claim): "contradiction", (claim, passage): "contradiction"}
+    verdicts[passage, "Sorry, we can pay you back."] = "entailment"
+    assert find(claim, [passage], nli_model(lambda *pair: verdicts.get(pair, "neutral"))).status == "contradicted"
+
+
+def test_an_unclear_claim_names_the_passage_to_read():
+    log = [{"question": QUESTION, "passages": ["", *PASSAGES], "answer": "The warranty lasts long."}]
+    result = unmask.llm.sources_many(None, log, lambda text, _: "unclear" if "warranty" in text else "neutral")
+    assert result.answers[0].claims[0].undecided == (2,) and "Read passage 3." in result.to_html()
+    assert PASSAGES[1] not in dict(result.unused)

@@ -13,7 +13,7 @@ class MarkedClaim:
     support: Verdict
     #: A sentence on what led the model to write it.
     cause: str
-    #: Positions of passages, by what they do: "caused", "supports", "contradicts", or "changes" its wording.
+    #: Positions of passages, by what they do to it, such as "caused", "supports" or "contradicts".
     links: dict[str, tuple[int, ...]]
 
     @property

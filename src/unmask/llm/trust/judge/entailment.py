@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 from typing import Any
 
+import regex
 from scipy.special import softmax
 
 from unmask.core.errors import ModelError, listing
@@ -15,6 +16,7 @@ from unmask.models.torch.network import Network
 _BATCH = 8
 #: Below these, the relation is "unclear". A false "entailment" does more harm than a false "neutral".
 _MIN_PROBABILITY = {"entailment": 0.75, "contradiction": 0.75, "neutral": 0.5}
+_NOT = regex.compile(r"(?<=\bcan)(?:not|['’]t)\b| (?:not|never)\b|(?<!\b(?:ca|wo))n['’]t\b")
 
 
 class EntailmentJudge(Judge):
@@ -46,8 +48,7 @@ class EntailmentJudge(Judge):
         """A real contradiction also holds in reverse, and its premise entails the hypothesis's negation."""
         if (premise, hypothesis) not in self._cross_checks:
             given, claim = spelled_out(premise), spelled_out(hypothesis)
-            negated = f"It is not true that {claim[:1].lower()}{claim[1:]}"
-            reverse, negation = self._classify([Pair(claim, given), Pair(given, negated)])
+            reverse, negation = self._classify([Pair(claim, given), Pair(given, _negated(claim))])
             self._cross_checks[premise, hypothesis] = [reverse == "contradiction", negation == "entailment"]
         return self._cross_checks[premise, hypothesis]
 
@@ -91,3 +92,9 @@ class EntailmentJudge(Judge):
                 if probabilities.max() >= _MIN_PROBABILITY[label := self._labels[probabilities.argmax()]]:
                     relations[i] = label
         return relations
+
+
+def _negated(claim: str) -> str:
+    """Without its one "not", since a model misreads a double negation."""
+    affirmed, negations = _NOT.subn("", claim)
+    return affirmed if negations == 1 else f"It is not true that {claim[:1].lower()}{claim[1:]}"

@@ -55,9 +55,17 @@ class References(NamedTuple):
         labels = map(int, regex.findall(r"(?m)^\[(\d{1,3})\]", text))
         return cls(max(_FEW, len(passages), *labels), frozenset(regex.findall(r"\b(\p{L}++)(?: \[?|\[)\d", text)))
 
-    def removed(self, text: str) -> str:
-        """The text without any citation or item's number. These change when another passage or item is left out."""
-        return _REFERENCE.sub(lambda match: match[0] if self._is_data(match) else "", text)
+    def removed(self, text: str, keep_subscripts: bool = False) -> str:
+        """The text without any citation or item's number. These change when another passage or item is left out.
+
+        A number in brackets that is joined to a word, as in "row[2]", may be a citation or a subscript.
+        """
+
+        def kept(match: regex.Match[str]) -> str:
+            is_joined = match[0].startswith("[") and text[match.start() - 1 : match.start()].isalnum()
+            return match[0] if self._is_data(match) or (keep_subscripts and is_joined) else ""
+
+        return _REFERENCE.sub(kept, text)
 
     def plain(self, sentence: str) -> str:
         """What a sentence claims."""

@@ -184,5 +184,6 @@ def judged_claims(
             status="unclear" if supporting and users.issuperset(supporting) else support.status,
             supporting=supporting,
             contradicting=tuple(evidence[i] for i in support.contradicting),
+            undecided=tuple(evidence[i] for i in support.undecided),
         )
     return tuple(judged.get(claim, claim) for claim in claims)

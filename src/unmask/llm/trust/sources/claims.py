@@ -100,6 +100,8 @@ class Claim(Record):
     status: Status = "unclear"
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
+    #: If it is "unclear" and those are empty: the best-matching passages on which no verdict was sure.
+    undecided: tuple[int, ...] = ()
     #: Tool calls, courtesies and headings are not judged.
     act: Act = "statement"
     #: For a tool call or a refusal: whether the model still makes it without the user's words. None if not tested.

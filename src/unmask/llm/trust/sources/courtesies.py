@@ -14,7 +14,7 @@ _PHRASES = (
     r"(?:hi|hello|hey)(?: there)?|good (?:morning|afternoon|evening)|(?:best|kind) regards|you(?:'re| are) welcome",
     r"have a (?:good|great|nice) day|(?:that(?:'s| is) an? )?(?:good|great|excellent) question",
     r"(?:thanks|thank you)(?: for (?:asking|reaching out|your (?:question|message|patience)))?",
-    rf"(?:(?:i'm|i am|i'd be|i would be|i'll be) )?(?:happy|glad) to {_HELP}|i can {_HELP}",
+    rf"(?:(?:i'm|i am|i'd be|i would be|i'll be) )?(?:happy|glad) to {_HELP}|i can (?:{_HELP}|answer that)",
     r"(?:i )?hope (?:this|that|it) (?:helps|answers your question)",
     rf"{_IF_NEEDED}|(?:please |just )?(?:(?:feel free|don't hesitate|do not hesitate) to )?"
     rf"(?:let me know|ask|reach out)(?: {_IF_NEEDED})?",

@@ -154,6 +154,7 @@ def trace_prompt(
         result["notes"] += ("The budget left too few calls to test the sources by removal.",)
     else:
         result["confirmed"] = tuple(citation.source for citation in citations)
+        result["notes"] += ("A source makes a claim much likelier. Any other passage may still tip a close choice.",)
     return Sources(
         **result,
         question=request.question,

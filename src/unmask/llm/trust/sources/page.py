@@ -124,6 +124,8 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
         reason = f"Only the user says this, in {_numbered(unit, claim.supporting)}."
     elif claim.contradicting and claim.status == "unclear":
         reason += f" It may conflict with {_numbered(unit, claim.contradicting)}."
+    elif claim.undecided:
+        reason += f" Read {_numbered(unit, claim.undecided)}."
     if claim.sources:
         cause = _causes(unit, [Citation(*pair) for pair in zip(claim.sources, claim.words, strict=True)])
         cause = f"{cause[0].upper()}{cause[1:]}."
@@ -132,10 +134,10 @@ def _marked(claim: Claim, unit: str, judged: bool, traced: bool) -> MarkedClaim:
     else:
         cause = "Its cause is not known: the calls that were made do not settle it." if traced else "Not traced."
     if claim.variant:
-        instead = quote(label(claim.variant.text, 300))
+        instead = quote(label(claim.variant.text, 1000))
         cause += f" Without {_numbered(unit, claim.variant.removed)}, the model wrote {instead}"
     links = {"contradicts": claim.contradicting, "supports": claim.supporting, "caused": claim.sources}
-    links["changes"] = claim.possible_sources[len(claim.sources) :]
+    links |= {"changes": claim.possible_sources[len(claim.sources) :], "may support": claim.undecided}
     return MarkedClaim(claim.text, replace(support, reason=reason), cause, links)
 
 

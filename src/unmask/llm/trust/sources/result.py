@@ -66,7 +66,7 @@ class Sources(Explanation):
             self._require(self.answer[claim.start : claim.end] == claim.text, "each claim must lie in the answer")
             fits = claim.values is None or claim.values.shape == self.values.shape
             self._require(fits, "each claim must hold one number a part")
-            named = {*claim.supporting, *claim.contradicting} <= set(range(len(self.passages)))
+            named = {*claim.supporting, *claim.contradicting, *claim.undecided} <= set(range(len(self.passages)))
             named &= set(claim.possible_sources) <= set(range(len(self.parts)))
             self._require(named, "a claim must name parts by position")
             self._require(len(claim.words) == len(claim.sources), "a claim must hold words for each source")

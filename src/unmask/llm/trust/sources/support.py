@@ -33,6 +33,7 @@ class Support:
     #: Positions of passages, the best match first.
     supporting: tuple[int, ...] = ()
     contradicting: tuple[int, ...] = ()
+    undecided: tuple[int, ...] = ()
 
 
 class SupportFinder:
@@ -118,10 +119,13 @@ class _Search:
         ):
             status = "unclear"
         entailing, denying = ([window for window in relations if relations[window] == kind] for kind in _VERDICTS)
-        if status == "unclear" and not denying:
-            denying = [w for w in relations if relations[w] == "unclear" and self._relations([w]) == ["contradiction"]]
+        doubtful = [window for window in relations if relations[window] == "unclear" and status == "unclear"]
+        denying = denying or [window for window in doubtful if self._relations([window]) == ["contradiction"]]
         return Support(
-            status, self._evidence(entailing, "entailment"), self._evidence(self._surest(denying), "contradiction")
+            status,
+            self._evidence(entailing, "entailment"),
+            self._evidence(self._surest(denying), "contradiction"),
+            () if entailing or denying or not doubtful else tuple(self._passages(doubtful[0])[:_MOST_WINDOWS]),
         )
 
     def _judged(self, windows: Sequence[Window], causes: Sequence[int]) -> dict[Window, Relation]:

@@ -25,7 +25,7 @@ def log_page(result: SourcesLog) -> Page:
             f"The log has {actions:,} of these."
         )
     if result.model is None:
-        notes.append("No model was given, so causes were not traced. An unused passage may still have swayed it.")
+        notes.append("No model was given, so causes were not traced.")
     verdicts = [*_injections(result), _verdict(result), *_skipped_lines(result)]
     blocks = [*verdicts, *_rates(result), *_worst(result), *_unused(result), *_skipped(result)]
     title = f"The sources of {count(result.count(), 'claim')} in {count(len(result.answers), 'answer')}"
@@ -102,9 +102,12 @@ def _fold(answer: Answer, result: SourcesLog) -> Fold:
 
 def _unused(result: SourcesLog) -> Iterator[Block]:
     unused, total = result.unused, len(result.passage_counts())
-    ways = "supports or contradicts" if result.model is None else "caused or may have caused, supports or contradicts"
+    ways = "evidence for or against" if result.model is None else "a cause of, or evidence for or against,"
     if total:
-        said = f"Unused: {len(unused):,} of {count(total, 'distinct passage')}. A used one {ways} a claim."
+        said = (
+            f"Unused: {len(unused):,} of {count(total, 'distinct passage')} were not found to be {ways} any claim. "
+            "One may still bear on a claim in other words, or tip the model's answer, so test before you drop it."
+        )
         yield Prose((said,), title="Passages that nothing used")
     if unused:
         rows = tuple((label(text, 200), f"{times:,}") for text, times in unused[:_LISTED])

@@ -127,4 +127,4 @@ def _has_open_claim(answer: Answer) -> bool:
 
 
 def _used(answer: Answer) -> set[int]:
-    return {i for claim in answer.claims for i in (*claim.possible_sources, *claim.supporting, *claim.contradicting)}
+    return {i for c in answer.claims for i in (*c.possible_sources, *c.supporting, *c.contradicting, *c.undecided)}

@@ -1,7 +1,7 @@
 """Whether a sampled reply still makes a claim, in whatever words, or still makes a tool call."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -12,9 +12,10 @@ from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import ITEM_NUMBER, STRUCK, as_prose
 from unmask.llm.trust.judge.refusals import declines, is_refusal
-from unmask.llm.trust.sources.claims import act_of, claim_spans
+from unmask.llm.trust.sources.claims import Claim, act_of, claim_spans
 from unmask.llm.trust.sources.outline import headings_at, outline
 from unmask.llm.trust.sources.remote.wording import CLAUSE_END, Wording, is_variant, reorders, sentences_of
+from unmask.llm.trust.sources.statements import statements
 
 _STEP = regex.compile(rf"(?m)(?<=(?:^|[.!] ) *{ITEM_NUMBER} )[^.!\n]+")
 #: From replies to whether each makes one claim.
@@ -63,10 +64,12 @@ def claim_tests(
     variant does not repeat it unless the judge says so. Another order or heading, a cut or a condition never do.
     """
     (start, end), tests = selected, dict[tuple[int, int], Test]()
-    lines = list(outline(answer.text))
+    lines, subjects = list(outline(answer.text)), _subjects_of_copies(answer.text)
     for a, b in claim_spans(answer.text, start, end) if start < len(answer.text) else ():
         refuses = answer.withheld or act_of(answer.text, a, b) == "refusal"
-        test = _ClaimTest(answer.text, a, b, headings_at(lines, a), wording, judge, strict)
+        test: Test = _ClaimTest(answer.text, a, b, headings_at(lines, a), wording, judge, strict)
+        if subject := subjects.get(a):
+            test = partial(_both, test, _ClaimTest(answer.text, *subject, (), wording, judge, strict=False))
         tests[a, b] = _refuse if refuses else test
     made = Counter[str]()  # a second call that is the same needs a second in the reply
     for (first, last), call in call_ranges(answer):
@@ -81,6 +84,25 @@ def claim_tests(
                 else partial(_make_call, call, made[line], names, wording)
             )
     return tests
+
+
+def _subjects_of_copies(answer: str) -> dict[int, tuple[int, int]]:
+    """By the start of a sentence that the answer says of several subjects, the range of the one that names its own."""
+    claims = [Claim.cited(answer, *span, act_of(answer, *span)) for span in claim_spans(answer)]
+    spans, times = {claim.text: (claim.start, claim.end) for claim in claims}, Counter(claim.text for claim in claims)
+    copies = defaultdict[tuple[str, ...], list[tuple[int, str]]](list)
+    for claim, statement in zip(claims, statements(claims, answer), strict=True):
+        copies[claim.text, *statement.headings].append((claim.start, statement.antecedent))
+    return {
+        start: spans[antecedent]
+        for group in copies.values()
+        if len({antecedent for _, antecedent in group}) > 1 and all(times[antecedent] == 1 for _, antecedent in group)
+        for start, antecedent in group
+    }
+
+
+def _both(first: Test, second: Test, replies: Sequence[Reply]) -> list[bool]:
+    return [one and other for one, other in zip(first(replies), second(replies), strict=True)]
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,7 @@ class VariantFinder:
     def find_unexplained(self, sources: Sequence[int]) -> Variant | None:
         """For the whole reply, among those to prompts that have every claim's sources."""
         rows = np.flatnonzero(self._masks[:, sources].all(1))
-        return self._variant(rows, lambda _, reply: self._references.removed(answer_text(reply)))
+        return self._variant(rows, lambda _, reply: self._references.removed(answer_text(reply), keep_subscripts=True))
 
     def _variant(self, rows: np.ndarray, write: Callable[[Reply, Reply], str]) -> Variant | None:
         """`write` gives the text to compare, from the reference and a reply.
