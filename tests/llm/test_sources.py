@@ -113,7 +113,7 @@ def test_what_any_text_would_do_is_no_source():
     model.register_forward_hook(after_any_sentence, with_kwargs=True)
     result = unmask.llm.sources((model, tokenizer), FILLER[:1], "Who?", " John")
     assert result.output > result.base + 5 and not result.grounded
-    assert "No cause was found" in result.summary() and "does not rest" not in result.summary()
+    assert "No cause was confirmed" in result.summary() and "does not rest" not in result.summary()
 
 
 def test_three_sources_that_say_the_same_are_all_cited():

@@ -150,3 +150,11 @@ def test_bars_of_noise_do_not_fill_their_chart():
     result = trace(lambda _: "The ferry sails.")
     (plain,) = [block for block in page_of(result).blocks if isinstance(block, Bars) and block.audience == "plain"]
     assert 0 < max(bar.value for bar in plain.bars) < plain.limits[1] / 4
+
+
+def test_a_reply_that_says_more_is_no_paraphrase():
+    def judge(premise, hypothesis):
+        return "days" in premise or "days" not in hypothesis
+
+    (claim,) = trace(switching("I do not know.", "I can't find the exact date. Returns take 9 days."), judge).claims
+    assert (claim.tested, claim.variant.is_paraphrase) == (False, False)

@@ -194,6 +194,8 @@ def _findings(result: Sources) -> Iterator[Prose]:
 
 
 def _ungrounded(result: Sources) -> str:
+    if any(claim.variant for claim in result.claims):
+        return "No cause was confirmed, but a removal changes the answer's wording, as quoted with its claim."
     if result.scale == "log-odds" and not context_doubles_probability(result.output, result.base):
         return "No cause was found. With the whole context removed, the answer keeps over half of its probability."
     return f"No cause was found: no {result.unit} that was removed made enough of a difference to rule out chance."

@@ -102,12 +102,13 @@ def _fold(answer: Answer, result: SourcesLog) -> Fold:
 
 def _unused(result: SourcesLog) -> Iterator[Block]:
     unused, total = result.unused, len(result.passage_counts())
-    ways = "evidence for or against" if result.model is None else "a cause of, or evidence for or against,"
+    ways = "evidence on" if result.model is None else "a possible cause of, or evidence on,"
     if total:
-        said = (
-            f"Unused: {len(unused):,} of {count(total, 'distinct passage')} were not found to be {ways} any claim. "
-            "One may still bear on a claim in other words, or tip the model's answer, so test before you drop it."
-        )
+        said = f"Unused: {len(unused):,} of {count(total, 'distinct passage')}. A used one was found as {ways} a claim."
+        if unused:
+            said += (
+                " An unused one may still bear on a claim in other words, or tip an answer: test before dropping it."
+            )
         yield Prose((said,), title="Passages that nothing used")
     if unused:
         rows = tuple((label(text, 200), f"{times:,}") for text, times in unused[:_LISTED])

@@ -103,9 +103,9 @@ class VariantFinder:
         return len(ours & theirs) / max(1, len(ours | theirs))
 
     def _is_paraphrase(self, text: str, claim: str) -> bool:
-        """Whether it entails the claim. Not if they differ by a few words, a cut or an order: judges miss those."""
+        """Whether each entails the other. Not if they differ by a few words, a cut or an order: judges miss those."""
         ours, theirs = (Counter(map(str.lower, self._tokens(one))) for one in (claim, text))
         if self._judge is None or ours <= theirs or theirs <= ours or is_variant(claim, text):
             return False
         with self._judge.session():
-            return self._judge([Pair(text, claim)]) == ["entailment"]
+            return self._judge([Pair(text, claim), Pair(claim, text)]) == ["entailment"] * 2
