@@ -20,6 +20,7 @@ from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeRegressor
 
 import unmask
 from unmask.core.errors import InputError
@@ -183,10 +184,24 @@ def test_a_flat_model_is_searched_until_all_of_its_conditions_hold():
 
 def test_answers_stay_near_real_rows():
     data = np.round(NORMAL[:, :1] + 0.02 * RNG.normal(size=(300, 2)), 2)
-    model = LinearRegression().fit(data, data[:, 0])
+    model = LinearRegression().fit(data, data @ [0.7, 0.3])
     free, near = (unmask.counterfactuals(model, [-1, -1], data, (1, None), plausible=flag) for flag in (False, True))
-    assert free.inputs.iloc[0, 1] == -1 and "No row in the data" in free.summary()
+    assert not free.options[0].typical and "No row in the data" in free.summary()
     assert near.options[0].typical and near.inputs.iloc[0, 1] > 0 and not near.proved
+
+
+@pytest.mark.parametrize("kind", ["function", "linear", "tree"])
+def test_no_change_is_made_only_to_look_like_real_rows(kind):
+    noise = np.random.default_rng(0).normal(size=(300, 2))
+    data = pd.DataFrame(np.round(NORMAL[:, :1] + 0.02 * noise, 2), columns=["read", "idle"])
+    if kind == "function":
+        model = predict = lambda rows: rows.read.to_numpy()
+    else:
+        model = LinearRegression() if kind == "linear" else DecisionTreeRegressor(max_depth=4)
+        predict = model.fit(data.assign(idle=0.0), data.read).predict
+    result = unmask.counterfactuals(model, pd.DataFrame({"read": [-1.0], "idle": [-1.0]}), data, (1, None))
+    assert result.found and (predict(result.inputs) >= 1).all() and (result.inputs.idle == -1).all()
+    assert all(option.needed and not option.typical for option in result.options)
 
 
 def test_the_models_own_threshold_and_a_confidence_are_kept():

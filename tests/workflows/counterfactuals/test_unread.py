@@ -152,3 +152,12 @@ def test_advice_names_every_change_that_the_model_confirmed():
         changes = {name: int(new.replace(",", "")) for name, new in re.findall(r"(\w+) from \S+ to ([\d,]+)", advice)}
         assert not model.predict(rows.loc[[index]].assign(**changes))[0]
     assert any("card = " in note for note in result.notes)
+
+
+def test_columns_outside_a_statsmodels_formula_are_held():
+    smf = pytest.importorskip("statsmodels.formula.api")
+    data = DATA.rename(columns={"term": "loan term"})
+    model = smf.logit("bad ~ np.log(amount) + I(Q('loan term') ** 2) + C(sex)", data).fit(disp=0)
+    rows = data[model.predict(data) > 0.7][:3]
+    many = unmask.counterfactuals_many(unmask.wrap(model, threshold=0.5), rows, data, 0, fixed=["age"])
+    assert list(many.inputs) == ["amount", "loan term", "sex"] and (model.predict(many.inputs) < 0.5).all()

@@ -1,5 +1,6 @@
 """Follow each original column through a Pipeline, to learn what the model expects of it."""
 
+import re
 from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
@@ -72,11 +73,24 @@ def reads_records(estimator: Any) -> bool:
 
 def _statsmodels_schema(model: Any) -> Schema | None:
     """A formula picks its own columns by name. Any other model reads them by position, whatever their names."""
-    design = getattr(getattr(model, "data", None), "orig_exog", None)
-    if design is None or getattr(model, "formula", None) is not None or np.ndim(design) != 2:
+    data = getattr(model, "data", None)
+    if (formula := getattr(model, "formula", None)) is not None:
+        return _formula_schema(formula, getattr(data, "frame", None))
+    if (design := getattr(data, "orig_exog", None)) is None or np.ndim(design) != 2:
         return None
     named = isinstance(design, pd.DataFrame)
     return Schema(tuple(Column(name, "number") for name in (design if named else range(design.shape[1]))), named)
+
+
+def _formula_schema(formula: Any, frame: Any) -> Schema | None:
+    """The training columns that the right-hand side names. None if it may read others, by a wildcard or an escape."""
+    if not (isinstance(formula, str) and isinstance(frame, pd.DataFrame)):
+        return None
+    terms = formula.split("~", 1)[-1]
+    if re.search(r"\\|(?<![\w)\]])\.(?!\w)", terms):
+        return None
+    names = [n for n in frame if isinstance(n, str) and re.search(rf"(?<![\w.]){re.escape(n)}(?![\w(])", terms)]
+    return Schema(tuple(map(Column, dict.fromkeys(names)))) if names else None
 
 
 def _used_columns(estimator: Any, width: int) -> set[int]:

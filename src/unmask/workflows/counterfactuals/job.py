@@ -11,7 +11,7 @@ from unmask.workflows.counterfactuals.edits import PartEdits
 from unmask.workflows.counterfactuals.goal import Goal
 from unmask.workflows.counterfactuals.oracle import Oracle, Scorer
 from unmask.workflows.counterfactuals.proof.optimality import VERIFIED, Proof
-from unmask.workflows.counterfactuals.pruning import each_change_undone
+from unmask.workflows.counterfactuals.pruning import each_change_undone, needs_every_change
 from unmask.workflows.counterfactuals.result import Counterfactuals, Option
 from unmask.workflows.counterfactuals.search_plan import Found, SearchPlan
 from unmask.workflows.counterfactuals.settings import Settings
@@ -70,7 +70,7 @@ class Job:
         scorer = Scorer(draft.oracle.scorer.space, self.goal, self.predictor)
         scorer.outcomes = {}
         scorer.record(checks, outputs, chosen)
-        oracle, claims = draft.oracle.like(scorer, draft.oracle.accept), _claims(draft)
+        oracle, claims = draft.oracle.like(scorer), _claims(draft)
         hits, settled = oracle(claims, 0)[1], draft.oracle.knows(claims)
         drafted = draft.oracle.scorer.ask(checks, 0)
         known = ~np.isnan(drafted[:, 0])
@@ -108,7 +108,6 @@ class Job:
             budget=self.predictor.budget.limit,
             seed=settings.seed,
             notes=notes,
-            kept_typical=oracle.accept is not None,
             cutoff=None if goal.span else goal.answer.cutoff,
             margin=goal.stated_margin if oracle.clear else 0.0,
             robust=oracle.stable and bool(options) if settings.robust and isinstance(subject, Table) else None,
@@ -126,8 +125,7 @@ class Job:
             described = subject.options(batch, self._trends)
             for row, (outputs, chosen, met), fields in zip(batch, outcomes, described, strict=True):
                 answer, value = goal.outcome(outputs, chosen) if np.isfinite(outputs).all() else (None, None)
-                fewer = each_change_undone(oracle.space, row)
-                needed = bool(met and oracle.knows(fewer).all() and not oracle(fewer, 0)[1].any())
+                needed = bool(met) and needs_every_change(oracle, row, 0)
                 options.append((Option(answer, value, float(oracle.space.distance(row)), needed, **fields), bool(met)))
         return options
 

@@ -119,7 +119,7 @@ class Oracle:
         #: For each place on the scorer's record.
         self._verdicts = np.zeros(0, np.int8)
 
-    def like(self, scorer: Scorer, accept: RowFunction | None) -> "Oracle":
+    def like(self, scorer: Scorer, accept: RowFunction | None = None) -> "Oracle":
         """An oracle with the same demands, and no record yet."""
         return Oracle(self.space, scorer, self.reserve, self.clear, self.stable, accept)
 

@@ -88,6 +88,12 @@ def each_change_undone(space: Space, row: np.ndarray) -> np.ndarray:
     return space.moved(row, changed, space.origin[changed])
 
 
+def needs_every_change(oracle: Oracle, row: np.ndarray, most: int | None = None) -> bool:
+    """Whether undoing any one change is shown to lose the hit, asking about at most `most` candidates."""
+    fewer = each_change_undone(oracle.space, row)
+    return bool(not oracle(fewer, most)[1].any() and oracle.knows(fewer).all())
+
+
 def select(oracle: Oracle, count: int, first: np.ndarray | None = None) -> np.ndarray:
     """The answers to show. Pruning can make two of them alike, so choose again until the choice stands."""
     steps = 4 if oracle.stable else 24  # there, each amount that works is tried with its small changes too

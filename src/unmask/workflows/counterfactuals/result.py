@@ -76,7 +76,7 @@ class Counterfactuals(Result):
     budget: int
     seed: int
     notes: tuple[str, ...] = ()
-    #: Whether smaller changes were passed over because they lie far from the data.
+    #: Whether smaller changes were passed over because they lie far from the data. Only saved results say so.
     kept_typical: bool = False
     #: For a table: each column's name and dtype, the categoricals' dtypes by position, and for each part its name,
     #: allowed values, MAD and cost.

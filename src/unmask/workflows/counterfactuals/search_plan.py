@@ -11,13 +11,14 @@ from unmask.workflows.counterfactuals.edits import PartEdits
 from unmask.workflows.counterfactuals.gradient_search import gradient_search
 from unmask.workflows.counterfactuals.oracle import Oracle, Scorer
 from unmask.workflows.counterfactuals.proof.optimality import Proof, by_enumeration, by_solver
-from unmask.workflows.counterfactuals.pruning import select
+from unmask.workflows.counterfactuals.pruning import diverse_best, needs_every_change, select
 from unmask.workflows.counterfactuals.search import Search
 from unmask.workflows.counterfactuals.settings import Settings
 from unmask.workflows.counterfactuals.table import Table
 from unmask.workflows.counterfactuals.trends import find_trends
 
 _ENUMERATED = 2000  # inputs that a proof may try, unless one is asked for or nothing was found
+_SPARE = 2  # typical answers to prune beyond those asked for, since some are left out
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,14 @@ class SearchPlan:
             strict = oracle.like(oracle.scorer, table.typical)
             strict(rows)
             Search(strict, count, self._rng).run()
-            if len(strict.hits):  # or else the unusual answers stand, and are marked
+            pool = select(strict, count + _SPARE) if len(strict.hits) else rows[:0]
+            # A change that only makes the row typical is no advice.
+            pool = np.vstack([rows[typical], *(row for row in pool if needs_every_change(oracle, row))])
+            if len(pool):  # or else the unusual answers stand, and are marked
                 if proof.route and not typical[0]:
                     why = "the nearest answer of all is far from every real row; plausible=False shows it"
                     proof = Proof(obstacle=why)
-                oracle, rows = strict, select(strict, count, rows[0] if proof.route else None)
+                rows = diverse_best(oracle.space, pool, count, rows[0] if proof.route else None)
         return Found(rows, proof, oracle, tuple(self._routes), trends)
 
     def _prove(self, oracle: Oracle, requested: bool) -> Proof:

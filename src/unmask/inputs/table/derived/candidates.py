@@ -1,18 +1,20 @@
 """Propose the formulas that fit a sample of rows: sums, steps, flags and simple functions."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import gammaln
 
 from unmask.inputs.table.derived.formula import TOLERANCE, matches
 from unmask.inputs.table.derived.special_cases import FEWEST_CASES
 
 _MOST_OPERANDS = {1: 64, 2: 64, 3: 20}  # the columns among which functions of one, two and three are sought
-_MOST_STEPS, _ROWS_A_STEP, _FEWEST_OFF_STEP = 30, 5, 10  # the last: rows that are not on the commonest step
-_SCREENED = 500
+_MOST_STEPS, _ROWS_A_STEP, _ENOUGH_OFF_STEP = 30, 5, 10  # the last: rows that are not on the commonest step
+_SCREENED = 100  # rows of each value
+_RISK = 1e-5  # that any pair of unrelated columns shows a step with fewer such rows
 _LEAST_WEIGHTS = 1e-3, 1e-6  # of a standardised term: above the noise of rounding, then as small as a flag's
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log({})": np.log,
@@ -66,27 +68,35 @@ def _weighted_sum(weights: np.ndarray, constant: float, *columns: np.ndarray) ->
 
 def steps(columns: dict[int, np.ndarray], sources: list[int], categories: set[int]) -> Iterator[Candidate]:
     """Each column whose every value has a range of one of `sources` to itself: a flag for a threshold, or a band."""
-    sample = {part: cells[:: len(cells) // _SCREENED + 1] for part, cells in columns.items()}
-    orders = np.array([np.argsort(sample[source]) for source in sources])
-    known = np.array([~np.isnan(np.sort(sample[source]))[1:] for source in sources])
+    table = pd.DataFrame(columns)
+    values, distinct = table[sources].to_numpy(), cache(lambda: ~table.duplicated().to_numpy())
     for part, cells in columns.items() if sources else ():
-        counts = np.unique(sample[part][~np.isnan(sample[part])], return_counts=True)[1]
-        if not 2 <= len(counts) <= _MOST_STEPS or counts.sum() - counts.max() < _FEWEST_OFF_STEP:
+        if not 2 <= len(levels := pd.unique(cells[~np.isnan(cells)])) <= _MOST_STEPS:
             continue
-        along = sample[part][orders]
-        jumps = (known & ((along[:, 1:] > along[:, :-1]) | (along[:, 1:] < along[:, :-1]))).sum(axis=1)
-        for source in np.array(sources)[jumps < len(counts)].tolist():
+        groups = (np.flatnonzero(cells == level) for level in levels)
+        samples = [values[rows[:: len(rows) // _SCREENED + 1]] for rows in groups]  # a rare value keeps all its rows
+        lows, highs = (np.sort([end.reduce(sample) for sample in samples], axis=0) for end in (np.fmin, np.fmax))
+        for source in np.array(sources)[~(highs[:-1] >= lows[1:]).any(axis=0)].tolist():
             ranges = pd.Series(columns[source]).groupby(cells).agg(["min", "max", "count"]).dropna().sort_values("min")
             levels, (bottoms, tops, sizes) = ranges.index.to_numpy(), ranges.to_numpy(float).T
             if (tops[:-1] >= bottoms[1:]).any() or (tops == bottoms).all():  # the second is a recoding
                 continue
-            if sizes.sum() < _ROWS_A_STEP * len(levels) or sizes.sum() - sizes.max() < _FEWEST_OFF_STEP:
+            if len(levels) < 2 or sizes.sum() < _ROWS_A_STEP * len(levels):
                 continue
+            if sizes.sum() - sizes.max() < _ENOUGH_OFF_STEP:  # then a repeated row is no evidence
+                counts = pd.Series(cells[distinct() & ~np.isnan(columns[source])]).value_counts().to_numpy()
+                if _chance_of_steps(counts) * len(columns) * len(sources) > _RISK:
+                    continue
             template = "a band of {}"
             if len(levels) == 2 and part not in categories:
                 template = f"{{}} >= {bottoms[1]:.12g}" if levels[0] < levels[1] else f"{{}} <= {tops[0]:.12g}"
                 template += "" if set(levels) == {0, 1} else f" ({levels.max():g}, else {levels.min():g})"
             yield part, [source], template, partial(_step, bottoms, tops, levels)
+
+
+def _chance_of_steps(counts: np.ndarray) -> float:
+    """The chance that rows in a random order have each value in one run, if the values have these counts."""
+    return float(np.exp(gammaln(len(counts) + 1) + gammaln(counts + 1).sum() - gammaln(counts.sum() + 1)))
 
 
 def _step(bottoms: np.ndarray, tops: np.ndarray, levels: np.ndarray, column: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Find functional dependencies: columns that others determine, whether or not a formula is known."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unmask.inputs.table.derived.candidates import steps
 from unmask.inputs.table.derived.discovery import EXPECTED_BREAKS, MOST_COLUMNS, SAMPLE, find_formulas
 
 
@@ -24,20 +26,38 @@ def dependents(data: pd.DataFrame, sources: list[int], others: list[int]) -> dic
     """Of the columns at `others`, each that one of `sources` determines by any rule, as age does an age band."""
     if not (sources and others):
         return {}
-    sample = data.iloc[:: len(data) // SAMPLE + 1]
-    codes = np.column_stack([_ranks(column) for _, column in sample.items()])
-    codes = np.unique(codes, axis=0)  # a repeated row is no evidence
-    unlike = np.array([1 - ((np.bincount(codes[:, i] + 1) / len(codes)) ** 2).sum() for i in others])
-    numeric, found = np.array([dtype.kind in "fiub" for dtype in sample.dtypes]), dict[int, int]()
-    for source in sources[:MOST_COLUMNS]:
-        rows = codes[np.argsort(codes[:, source], kind="stable")]
-        rows = rows[rows[:, source] >= 0]
-        tied, steps = np.diff(rows[:, source]) == 0, np.diff(rows[:, others], axis=0)
-        monotone = numeric[source] & numeric[others] & ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))
-        evidence = unlike * np.where(monotone, len(steps), tied.sum())
-        determined = ~steps[tied].any(axis=0) & (evidence >= EXPECTED_BREAKS)
-        found |= dict.fromkeys(np.array(others)[determined].tolist(), source)
+    codes = np.column_stack([_ranks(column) for _, column in data.items()])
+    sample = np.unique(codes[:: len(codes) // SAMPLE + 1], axis=0)  # a repeated row is no evidence
+    distinct = cache(lambda: pd.DataFrame(codes).drop_duplicates().to_numpy())
+    unlike = np.array([1 - ((np.bincount(sample[:, i] + 1) / len(sample)) ** 2).sum() for i in others])
+    numeric, sources = np.array([dtype.kind in "fiub" for dtype in data.dtypes]), sources[:MOST_COLUMNS]
+    ranks = {i: np.where(codes[:, i] < 0, np.nan, codes[:, i]) for i in sources if numeric[i]}
+    bands = steps({i: codes[:, i].astype(float) for i in others} | ranks, list(ranks), set())
+    found = {place: source for place, (source,), *_ in bands if place not in ranks}
+    for source in sources:
+        rows = _sorted_by(sample, source)
+        tied, moves = np.diff(rows[:, source]) == 0, np.diff(rows[:, others], axis=0)
+        monotone = numeric[source] & numeric[others] & ((moves >= 0).all(axis=0) | (moves <= 0).all(axis=0))
+        unbroken = ~moves[tied].any(axis=0)
+        shown = unlike * np.where(monotone, len(moves), tied.sum()) >= EXPECTED_BREAKS
+        found |= dict.fromkeys(np.array(others)[unbroken & shown].tolist(), source)
+        if tied.any() and (rare := np.array(others)[unbroken & ~shown].tolist()):
+            rows = _sorted_by(distinct()[:, [source, *rare]], 0)
+            repeats = np.flatnonzero(np.diff(rows[:, 0]) == 0)
+            found |= {i: source for i, cells in zip(rare, rows.T[1:], strict=True) if _always_agree(cells, repeats)}
     return found
+
+
+def _sorted_by(codes: np.ndarray, column: int) -> np.ndarray:
+    """The rows that have a value in this column, in its order."""
+    rows = codes[np.argsort(codes[:, column], kind="stable")]
+    return rows[rows[:, column] >= 0]
+
+
+def _always_agree(codes: np.ndarray, repeats: np.ndarray) -> bool:
+    """Whether the code at each of `repeats` equals the next, and chance would hardly give that."""
+    shares = np.bincount(codes + 1)[codes[repeats] + 1] / len(codes)
+    return bool((codes[repeats] == codes[repeats + 1]).all() and -np.log(shares).sum() >= EXPECTED_BREAKS)
 
 
 def computed_from(data: pd.DataFrame, given: set[int]) -> dict[int, tuple[int, ...]]:

@@ -65,6 +65,7 @@ def find_formulas(
     order = sorted(sample, key=lambda p: (p not in fixed, p not in flags, decimals[p] is None, decimals[p] or 0, p))
     caps = {part: caps_of(columns[part]) for part in rounding}
     candidates = (*sums(sample, order, rounding), *functions(sample, order, rounding, flags, caps))
+    candidates = tuple(candidate for candidate in candidates if candidate[0] not in rare)
     codes = {part: encode(data.iloc[:, places[part]], known) for part, known in levels.items()}
     movable = [part for part in sample if part not in flags | fixed]
     candidates += tuple(steps(columns | codes, movable, set(codes)))
@@ -72,7 +73,7 @@ def find_formulas(
     for candidate in sorted(candidates, key=lambda one: (parts.index(one[0]), _has_gaps(sample, one))):
         part, inputs = candidate[:2]
         tied = {part, *inputs}
-        if part in formulas or part in rare or any(tied == {other, *used} for other, used in sources.items()):
+        if part in formulas or any(tied == {other, *used} for other, used in sources.items()):
             continue
         if is_acyclic(sources | {part: inputs}):
             for formula in variants(formula_of(candidate), data, caps.get(part)):
