@@ -189,7 +189,7 @@ def statsmodels_design():
 
 
 def statsmodels_formula():
-    fit = smf.ols("amount ~ age * rooms + debt", X.assign(amount=AMOUNT)).fit()
+    fit = smf.ols("amount ~ age * rooms + debt + Q('lot size')", X.assign(amount=AMOUNT)).fit()
     return Case(fit, fit.predict)
 
 

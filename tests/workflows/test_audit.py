@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeClassifier
 
 import unmask
@@ -46,7 +46,7 @@ def test_a_clean_model_raises_no_alarm_and_every_test_is_accounted_for():
     assert not audit.at_least("medium") and len(audit.findings) <= 4
     assert {*audit.tested, *audit.skipped} == {name for name, _, _ in TESTS}
     assert "sensitive" in audit.skipped["fairness"] and "No high or medium finding" in audit.summary()
-    assert of_kind(audit, "baseline")
+    assert not of_kind(audit, "baseline")
 
 
 def test_only_tests_for_this_kind_of_input_are_on_the_page():
@@ -297,7 +297,12 @@ def test_accuracy_follows_the_models_own_threshold():
 def test_a_cut_off_does_not_make_the_same_ranking_worse(threshold, scores):
     (rows, labels, _), train = table(1500), table(1500, seed=1)[:2]
     model = FixedThresholdClassifier(LogisticRegression(), threshold=threshold).fit(*train)
-    audit = unmask.audit(model if scores else model.predict, rows, labels, train, budget=10_000)
+    handle = (
+        unmask.wrap(lambda x: model.predict_proba(x)[:, 1], threshold=threshold)
+        if scores
+        else lambda x: model.predict(x)
+    )
+    audit = unmask.audit(handle, rows, labels, train, budget=10_000)
     (finding,) = of_kind(audit, "baseline").values()
     assert "about as well as" in finding.headline and finding.level == "low" and abs(finding.effect) < 0.01
     assert (f"the model's is {roc_auc_score(labels, model.predict_proba(rows)[:, 1]):.3f}." in finding.text) == scores
@@ -563,3 +568,13 @@ def test_near_copies_of_texts_and_pictures():
     assert near_duplicate_images(
         np.array([images[3, :, ::-1], 0.9 * images[4] + 0.02 * images[0], images[0]]), images[1:]
     ).tolist() == [2, 3, -1]
+
+
+def test_a_linear_pipeline_is_known_inside_a_cut_off():
+    (rows, labels, _), train = table(), table(seed=1)[:2]
+    inner = make_pipeline(StandardScaler(), LogisticRegression())
+    model = FixedThresholdClassifier(inner, threshold=0.8).fit(*train)
+    audit, plain = (unmask.audit(one, rows, labels, train) for one in (model, inner.fit(*train)))
+    assert not of_kind(audit, "baseline") and audit.tested["likely wrong labels"] == plain.tested["likely wrong labels"]
+    unlabelled, decided = (unmask.influence(model, train, test) for test in (rows, (rows, model.predict(rows))))
+    assert unlabelled.to_frame().equals(decided.to_frame())

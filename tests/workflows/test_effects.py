@@ -265,7 +265,7 @@ def test_a_section_samples_rows_and_holds_none():
         ({"grid": {"a": ["x"]}}, "not a finite number"),
         ({"grid": {"job": ["z"]}}, "no input has"),
         ({"columns": "a", "grid": {"b": [1]}}, "not in `columns`"),
-        ({"monotone": {"a": "up"}}, "A direction is"),
+        ({"monotone": {"a": "up"}}, "A direction is .* 'a' has 'up'"),
         ({"monotone": {"job": "increasing"}}, "no order"),
         ({"sample": 0}, "whole number"),
     ],
@@ -284,3 +284,12 @@ def test_the_command(tmp_path, monkeypatch, capfd):
     expected = brute(model, HOLED, {"a": [-1.0, 0, 1]})["average"]
     np.testing.assert_allclose(unmask.load("e.json").curves[0].effects, expected)
     assert main([*line.split(), "--decreasing", "a"]) == 1 and "is broken" in capfd.readouterr().out
+
+
+def test_directions_may_be_a_boosters_constraints():
+    stated = {"a": 1, "b": np.int64(-1), "c": 0}
+    result = unmask.effects(lambda rows: rows.a + rows.b + rows.c, NUMBERS, "a", monotone=stated)
+    assert [(test.direction, test.holds) for test in result.monotonicity] == [
+        ("increasing", True),
+        ("decreasing", False),
+    ]

@@ -12,7 +12,7 @@ from sklearn.metrics import accuracy_score, mean_absolute_error
 
 import unmask
 from unmask.cli.main import main
-from unmask.report.words import flat
+from unmask.report.words import flat, quote
 
 rng = np.random.default_rng(0)
 GROUPS = pd.DataFrame(
@@ -104,3 +104,13 @@ def test_bands_of_numbers_keep_their_order(cut):
     *names, last = unmask.fairness(MODEL, X, APPROVED, {"age": bands}).to_frame().query("column == 'age'").group
     starts = [float(name.strip("(").replace(",", " ").split()[0]) for name in names]
     assert len(starts) > 2 and starts == sorted(starts) and last == "missing"
+
+
+def test_a_concern_names_the_other_groups_under_four_fifths():
+    rates = {"a": 1.0, "b": 0.9, "c": 0.75, "d": 0.5}
+    rows = pd.DataFrame(
+        [(name, i < 200 * rate) for name, rate in rates.items() for i in range(200)], columns=["g", "y"]
+    )
+    model = unmask.wrap(lambda rows: 0.1 + 0.8 * rows.y, threshold=0.5)
+    (concern,) = unmask.fairness(model, rows, rows.y * 1, "g", favourable=1).concerns
+    assert concern.text.startswith(f"Group {quote('d')}") and concern.text.endswith(f"fifths for {quote('c')} (0.75).")

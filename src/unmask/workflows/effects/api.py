@@ -1,6 +1,7 @@
 """`effects`: partial dependence, ICE and ALE of a table's columns, and tests of stated directions."""
 
 from collections.abc import Mapping
+from numbers import Real
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -30,6 +31,8 @@ _POINTS, _PAIR_POINTS, _TESTED_POINTS, _MOST_CELLS = 30, 12, 250, 10_000
 _FEWEST_ROWS, _SCREENED_ROWS = 10, 300
 _CALLS_A_ROW, _SMALL_JOB = 25, 60_000  # of all the curves together, where rows are sampled
 _TIED = 0.4  # of a column's variance: if the others predict so much, partial dependence would leave the data
+_DIRECTIONS: dict[Any, Direction | None] = {1: "increasing", -1: "decreasing", 0: None}  # as boosters take them
+_DIRECTIONS |= {direction: direction for direction in get_args(Direction)}
 
 
 def effects(
@@ -41,7 +44,7 @@ def effects(
     scale: str = "auto",
     *,
     target: Any = None,
-    monotone: Mapping[Any, Direction] | None = None,
+    monotone: Mapping[Any, Direction | int] | None = None,
     sample: int | None = None,
     seed: int = 0,
 ) -> Effects:
@@ -54,7 +57,7 @@ def effects(
         grid: For any of the columns, the values to try.
         scale: By default a classifier's probability, its margin if it has none, or a regressor's prediction.
         target: The class or label. By default the positive of two, and otherwise each, up to ten.
-        monotone: Directions to test in every row, such as {"arrears": "increasing"}.
+        monotone: Directions to test in every row, such as {"arrears": "increasing"}. 1, -1 and 0 work too.
         sample: How many rows to use. By default all, once `columns`, `kind`, `grid` or `monotone` is given.
     """
     rng, for_rows = random_streams(seed)
@@ -72,7 +75,7 @@ def measure_effects(
     grid: Mapping[Any, Any] | None = None,
     scale: str = "auto",
     target: Any = None,
-    monotone: Mapping[Any, Direction] | None = None,
+    monotone: Mapping[Any, Direction | int] | None = None,
     sample: int | None = None,
     examples: bool = False,
 ) -> Effects:
@@ -192,9 +195,13 @@ class _Job:
 
 def read_directions(table: TableDataset, monotone: Any) -> dict[int, Direction]:
     stated = _by_part(table, monotone, "monotone", '{"arrears": "increasing"}')
-    if wrong := [value for value in stated.values() if not isinstance(value, str) or value not in get_args(Direction)]:
-        raise InputError(f'A direction is "increasing" or "decreasing", not {listing(wrong)}.')
-    return stated
+    for part, value in stated.items():
+        if not isinstance(value, str | Real) or isinstance(value, bool) or value not in _DIRECTIONS:
+            raise InputError(
+                'A direction is "increasing" or 1, "decreasing" or -1, or 0 for none. '
+                f"{listing([table.names[part]])} has {value!r}."
+            )
+    return {part: direction for part, value in stated.items() if (direction := _DIRECTIONS[value])}
 
 
 def _by_part(table: TableDataset, given: Any, argument: str, example: str) -> dict[int, Any]:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 FOUR_FIFTHS = 0.8
+_NAMED = 5  # other groups in one concern
 
 
 @dataclass(frozen=True)
@@ -75,12 +76,14 @@ class Fairness(Section):
 
     @property
     def concerns(self) -> tuple[Concern, ...]:
-        """For each column, the worst ratio under four fifths: one that fails, or else the lowest."""
+        """For each column, the worst ratio under four fifths: one that fails, or else the lowest. It names the rest."""
         found = []
         for _, groups in self.by_column():
             for name, outcome in self.ratios().items():
                 if under := [g for g in groups if name in g.metrics and g.metrics[name].value < FOUR_FIFTHS]:
-                    found.append(self._concern(min(under, key=partial(_rank, name)), name, outcome))
+                    worst, *others = sorted(under, key=partial(_rank, name))
+                    concern = self._concern(worst, name, outcome)
+                    found.append(concern._replace(text=concern.text + _also_under(others, name)))
         return tuple(found)
 
     def _concern(self, group: Group, name: str, outcome: Label) -> Concern:
@@ -107,6 +110,15 @@ class Fairness(Section):
                 for g in self.groups
             ]
         )
+
+
+def _also_under(groups: list[Group], ratio: str) -> str:
+    named = [
+        f"{quote(group.name)} ({number(group.metrics[ratio].value, digits=2, beside=[FOUR_FIFTHS])})"
+        for group in groups[:_NAMED]
+    ]
+    named += [count(len(groups) - _NAMED, "other group")] if groups[_NAMED:] else []
+    return f" The measured ratio is also below four fifths for {series(named)}." if groups else ""
 
 
 def _rank(ratio: str, group: Group) -> tuple[int, float]:

@@ -35,7 +35,7 @@ def review(
     *,
     challenger_inputs: Any = None,
     favourable: Label | None = None,
-    monotone: Mapping[Any, Direction] | None = None,
+    monotone: Mapping[Any, Direction | int] | None = None,
     metadata: Any = None,
     title: str = "Model review",
     author: str = "",
@@ -52,7 +52,7 @@ def review(
         challenger: Another model of the same inputs and labels.
         challenger_inputs: The same inputs, in the same order, where the challenger needs them in another form.
         favourable: The class that people want, for the adverse-impact ratio.
-        monotone: For columns, the direction that the output must keep: "increasing" or "decreasing".
+        monotone: For columns, the direction that the output must keep: "increasing" or 1, "decreasing" or -1.
         metadata: Further columns to find slices by, with a value for each input.
         examples: Whether the document may hold raw inputs, such as the worst errors.
         skip: Names of sections to leave out.

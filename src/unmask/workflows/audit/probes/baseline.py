@@ -15,10 +15,12 @@ from unmask.workflows.audit.case import Case, effect_fields
 from unmask.workflows.audit.page import amount
 from unmask.workflows.audit.result import Evidence, Finding
 from unmask.workflows.evaluation.evaluation import NotRun
+from unmask.workflows.influence.linear.estimator import linear_step
 
 _FEWEST, _MOST_FITTED, _FOLDS = 50, 30_000, 4
 _TIE, _DOUBT = 0.01, 0.05  # a baseline ties if it is this close, and surely no further behind than this
 _WEAK_AUC = 0.6
+_LINEAR = "a linear model"
 _RISK = 0.05 / 4  # shared by two learners and two metrics
 _SIMPLER = "Consider the simpler model. If the task should be hard, the data may be easier than the real thing."
 _MISMATCH = "Check that the labels and inputs are in the form that the model was trained on."
@@ -34,7 +36,7 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     if finding := _against_constant(case, truth, audited):
         return [finding], f"{finding.headline}. {finding.text}"
     trained = len(case.train.rows) >= _FEWEST
-    baselines, features = _fit_baselines(case, trained)
+    baselines, features, width = _fit_baselines(case, trained)
     by_model = {name: case.row_scores(rows, _choices(case, scores)) for name, scores in baselines.items()}
     best = max(by_model, key=lambda name: by_model[name].mean())
     rival = f"{best} on {features}"
@@ -50,6 +52,9 @@ def baseline(case: Case) -> tuple[list[Finding], str]:
     summary = f"Simple models were fitted {fitted}. The best is {rival}. {text}"
     if any(lead.value < -_TIE or lead.low < -_DOUBT for lead in leads.values()):
         return [], summary
+    own = linear_step(case.scorer.model)
+    if best == _LINEAR and own is not None and own.coef_.shape[-1] <= width and not any(map(_wins, leads.values())):
+        return [], f"{summary} The model is itself linear, and has no more features."
     named = {"The model": audited} | {name.capitalize(): scores for name, scores in by_model.items()}
     evidence = tuple(case.performance_evidence(row_scores, f"{name}: {metric}") for name, row_scores in named.items())
     metric, lead = max(leads.items(), key=lambda pair: pair[1].low)
@@ -74,10 +79,14 @@ def _against_constant(case: Case, truth: np.ndarray, audited: np.ndarray) -> Fin
     return _finding(case, "a constant answer", metric, lead, text, (evidence,), True)
 
 
+def _wins(lead: Estimate) -> bool:
+    return lead.low > 0 and lead.value > _TIE
+
+
 def _finding(
     case: Case, name: str, metric: str, lead: Estimate, text: str, evidence: tuple[Evidence, ...], constant: bool
 ) -> Finding:
-    compared = "better than" if lead.low > 0 and lead.value > _TIE else "about as well as"
+    compared = "better than" if _wins(lead) else "about as well as"
     return Finding(
         kind="baseline",
         subject=name,
@@ -92,16 +101,16 @@ def _finding(
     )
 
 
-def _fit_baselines(case: Case, trained: bool) -> tuple[dict[str, np.ndarray], str]:
-    """Each simple model's scores for the scored rows, and their features in words."""
+def _fit_baselines(case: Case, trained: bool) -> tuple[dict[str, np.ndarray], str, int]:
+    """Each simple model's scores for the scored rows, and their features in words and in number."""
     spare = case.train.rows if trained else np.setdiff1d(case.inputs.rows, case.scored)
     spare = case.rng.permutation(spare)[:_MOST_FITTED]
     features, described = case.data.features(np.r_[case.scored, spare])
     tree = (DecisionTreeRegressor if case.regression else DecisionTreeClassifier)(max_depth=3, random_state=0)
-    learners = {"a linear model": linear_model(case), "a tree of depth 3": tree}
+    learners = {_LINEAR: linear_model(case), "a tree of depth 3": tree}
     folds = 1 if trained else _FOLDS
     scores = {name: _held_out_scores(case, learner, features, spare, folds) for name, learner in learners.items()}
-    return scores, described
+    return scores, described, features.shape[1]
 
 
 def _held_out_scores(case: Case, learner: Any, features: Any, spare: np.ndarray, folds: int) -> np.ndarray:

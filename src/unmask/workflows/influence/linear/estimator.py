@@ -8,13 +8,15 @@ from scipy import sparse
 
 from unmask.core import progress
 from unmask.core.calls import call
+from unmask.core.decisions import decided_classes
 from unmask.core.errors import InputError
 from unmask.core.model import Model
 from unmask.inputs.array.conversion import as_numpy
 from unmask.inputs.table.matching import match_table
 from unmask.models.function import Preprocessed, positional
 from unmask.models.sklearn.estimator import Estimator
-from unmask.models.sklearn.pipeline import last_step, split_pipeline
+from unmask.models.sklearn.pipeline import split_pipeline
+from unmask.models.sklearn.scales import thresholded
 from unmask.models.wrap import wrap
 from unmask.workflows.influence.estimate import Estimate, Request, check_score_count
 from unmask.workflows.influence.examples import Examples
@@ -37,20 +39,34 @@ def linear_step(model: Model) -> Any:
     """The model's last step, if its objective is known."""
     if isinstance(model, Preprocessed):
         return linear_step(model.inner)
-    last = last_step(model.estimator) if isinstance(model, Estimator) else None
+    last = _steps(model.estimator)[1] if isinstance(model, Estimator) else None
     return last if has_known_objective(last) else None
 
 
-def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
-    """What the last step reads."""
+def _steps(estimator: Any) -> tuple[list[Any], Any]:
+    """As `split_pipeline`, but also inside a cut-off, which has no part in the training loss."""
+    transformers, last = split_pipeline(estimator)
+    if (inner := thresholded(last)) is None:
+        return transformers, last
+    more, last = _steps(inner)
+    return transformers + more, last
+
+
+def _matched(model: Any, inputs: Any, notes: list[str]) -> Any:
     inputs = as_numpy(inputs) if hasattr(inputs, "detach") else inputs
     if model.schema and isinstance(inputs, pd.DataFrame | np.ndarray):
         inputs, _, table_notes = match_table(wrap(model, allow_unseen=True), inputs, None)
         notes += table_notes
         inputs = inputs if model.schema.named else inputs.to_numpy()
+    return inputs
+
+
+def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
+    """What the last step reads."""
+    inputs = _matched(model, inputs, notes)
     if isinstance(model, Preprocessed):
         return _features(model.inner, call(model, model.preprocess_batch, inputs), notes)
-    transformers, last = split_pipeline(model.estimator)
+    transformers, last = _steps(model.estimator)
     inputs = positional(inputs)
     for transformer in transformers:
         inputs = call(model, transformer.transform, inputs)
@@ -58,35 +74,25 @@ def _features(model: Any, inputs: Any, notes: list[str]) -> Any:
     return sparse.csr_matrix(inputs, dtype=float) if is_sparse(inputs) else np.asarray(inputs, float)
 
 
-def _answers(scores: np.ndarray, classes: tuple[Any, ...]) -> np.ndarray:
-    """Each example's class as a position, or a regressor's outputs."""
-    if not classes:
-        return scores
-    return scores.argmax(axis=1) if scores.shape[1] > 1 else (scores[:, 0] > 0).astype(int)
-
-
 def estimate_linear(model: Model, train: Examples, test: Examples | None, request: Request) -> Estimate:
     last, notes = linear_step(model), list[str]()
     classes = tuple(model.labels or ()) if hasattr(last, "classes_") else ()
 
-    def read(examples: Examples) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The features, targets and scores of all examples. Without labels, the model's answers are the targets."""
+    def read(examples: Examples) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray]:
+        """The features, targets, scores and answers of all examples. Without labels, the answers are the targets."""
         inputs, labels = examples.all()
         features = _features(model, inputs, notes)
         scores = scores_of(last, features)
         if classes:
-            return (
-                features,
-                _answers(scores, classes) if labels is None else class_targets(labels, classes, model),
-                scores,
-            )
+            answers = decided_classes(model, positional(_matched(model, inputs, [])), classes)
+            return features, answers if labels is None else class_targets(labels, classes, model), scores, answers
         if labels is None:
             raise InputError("A regressor's loss needs the true values. Pass test=(inputs, values).")
-        return features, numeric_targets(labels, scores.shape[1]), scores
+        return features, numeric_targets(labels, scores.shape[1]), scores, scores
 
     progress.report("Reading the training data", 0, None)
-    features, truth, scores = read(train)
-    test_features, test_truth, test_scores = read(test) if test else (features[:1], truth[:1], scores[:1])
+    features, truth, scores, answers = known = read(train)
+    test_features, test_truth, test_scores, test_answers = read(test) if test else (item[:1] for item in known)
     check_score_count(len(test_truth), len(truth))
     weights = request.weights_for(len(truth))
     progress.report("Inverting the curvature", 0, None)
@@ -118,7 +124,7 @@ def estimate_linear(model: Model, train: Examples, test: Examples | None, reques
             raise InputError("retrain must return a fitted model of the same kind as the one that is explained.")
         return fit.family.loss(scores_of(linear_step(handle), _features(handle, test.all().inputs, [])), targets)
 
-    if last is not getattr(model, "estimator", None):
+    if not isinstance(model, Estimator) or _steps(model.estimator)[0]:
         notes.append("The preprocessing is held as it was fitted: only the last step learns without an example.")
     if fit.objective.fixes_zeros:
         notes.append("Coefficients that are zero are held at zero, though leaving an example out could free one.")
@@ -132,8 +138,8 @@ def estimate_linear(model: Model, train: Examples, test: Examples | None, reques
         fit.family.loss(test_scores, targets)[:tests],
         losses,
         np.maximum(fit.family.loss(left_out, fit.targets) - losses, 0) if request.self_influence else None,
-        (test_truth, _answers(test_scores, classes)),
-        (truth, _answers(scores, classes)),
+        (test_truth, test_answers),
+        (truth, answers),
         classes,
         losses_of,
         refit,
