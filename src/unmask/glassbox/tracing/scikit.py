@@ -48,8 +48,8 @@ def trace_estimator(model: Estimator, batch: Any, answer: Answer) -> dict[str, A
     columns: list[Any]
     columns, note = origins.features_of(stages, batch, names)
     if method is not _tree:
-        # A scaler leaves only rounding error of a value at its centre, such as an imputed mean.
-        noise = [arithmetic.EPSILON * abs(column.shift / column.scale) for column in columns]
+        # A scaler leaves only a long sum's rounding error of a value at its centre, such as an imputed mean.
+        noise = [64 * arithmetic.EPSILON * abs(column.shift / column.scale) for column in columns]
         columns, note, values = names, origins.AS_PREPARED, np.where(np.abs(values) < noise, 0.0, values)
     fields = method(estimator, columns, values, answer, lambda head: getattr(model.estimator, head)(inputs))
     if stages:

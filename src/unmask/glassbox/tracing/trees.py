@@ -45,6 +45,7 @@ class Feature:
 class _Condition:
     column: str
     test: str
+    threshold: float
     #: Whether the branch takes rows without a value in the column. None if there can be no such rows.
     takes_missing: bool | None
 
@@ -70,13 +71,15 @@ def decision_path(tree: Any, features: list[Feature], values: np.ndarray) -> tup
         else:
             test, detail = _describe_split(feature, value, threshold, left)
         takes_missing = None if feature.fill is None else _goes_left(tree, node, feature.fill) == left
-        condition = _Condition(label(feature.name), test, missing or takes_missing)
+        condition = _Condition(label(feature.name), test, threshold, missing or takes_missing)
         if missing and not condition.says_missing:
             test += " or missing"
         earlier = conditions.get((column, left), condition)
         if earlier.takes_missing is False:
             condition = replace(condition, takes_missing=False)
-        conditions[column, left] = replace(condition, test=earlier.test) if test == "is not missing" else condition
+        # A split that only parts off missing values can be looser than one above it.
+        is_looser = threshold > earlier.threshold if left else threshold < earlier.threshold
+        conditions[column, left] = replace(earlier, takes_missing=condition.takes_missing) if is_looser else condition
         node = (tree.children_left if left else tree.children_right)[node]
         rows = f"This branch has {count(int(tree.n_node_samples[node]), 'training row')}."
         steps.append(Step(f"{name(feature.name)} {test}", detail + rows))
