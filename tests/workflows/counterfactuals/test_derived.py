@@ -182,3 +182,20 @@ def test_advice_rounds_a_derived_column():
     model = unmask.wrap(lambda rows: rows.lti / (rows.lti + 0.5), threshold=0.5)
     advice = unmask.reasons(model, data.nlargest(3, "lti"), data, 1, advice=True).to_frame().advice
     assert advice.str.contains("and so lti").all() and not advice.str.contains(r"\d{8}").any()
+
+
+def test_a_proof_shows_the_range_of_a_derived_column_that_it_rests_on():
+    data = planted("a / b", ("amount", "term", "count"))
+    data = data[data.d < 800]
+    row = data[data.b == 60].nlargest(1, "a")
+
+    def model(rows):
+        return np.where(rows.b < 40, 0.9, 0.1)
+
+    options = {"data": data, "target": 1, "fixed": ["a", "c"], "robust": False, "plausible": False}
+    blocked = unmask.counterfactuals(unmask.wrap(model, output="probability"), row, **options)
+    assert not blocked.found and "within its range" in blocked.summary()
+    assert blocked.allowed[3][:2] == ("d", f"= a / b; {data.d.min():.6g} to {data.d.max():.6g}")
+    assert unmask.counterfactuals(
+        unmask.wrap(model, output="probability"), row, ranges={"d": (0, 2000)}, **options
+    ).found

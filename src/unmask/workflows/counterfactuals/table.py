@@ -83,10 +83,7 @@ class Table:
                 allowed, may_stay = (levels >= 0) & ~np.isnan(values), band.present >= 0
                 new = band.cells[0][levels[moved & allowed]]
             else:
-                column, limit = self.data.columns[part], self.data.limits[part]
-                assert isinstance(column, NumberColumn)
-                seen = np.concatenate([column.sorted[:1], column.sorted[-1:], [present]])
-                low, high = np.where(np.isfinite(column.range), column.range, [np.nanmin(seen), np.nanmax(seen)])
+                (low, high), limit = self._derived_range(part), self.data.limits[part]
                 allowed = (values >= low) & (values <= high) & (not limit.fixed)
                 allowed &= limit.direction * (values - present) >= 0 if limit.direction else True
                 may_stay = not (present < low or present > high)
@@ -100,6 +97,23 @@ class Table:
                     now, before = frame.iloc[:, place], self.data.rows.iloc[[self.position], place]
                     feasible &= moved | now.isin(before).to_numpy()
         return frame, feasible
+
+    def _derived_range(self, part: int) -> np.ndarray:
+        """The user's ends, or else those of the data and the row."""
+        column = self.data.columns[part]
+        assert isinstance(column, NumberColumn)
+        seen = np.concatenate([column.sorted[:1], column.sorted[-1:], self._derived_now[part][:1]])
+        return np.where(np.isfinite(column.range), column.range, [np.nanmin(seen), np.nanmax(seen)])
+
+    def _describe_derived(self, part: int) -> str:
+        """Its formula, and the values that it must keep to."""
+        limit = self.data.limits[part]
+        if part in self._bands:
+            values = self._bands[part].description
+        else:
+            values = "{:.6g} to {:.6g}".format(*self._derived_range(part))
+            values = "fixed" if limit.fixed else values + {0: "", 1: ", only up", -1: ", only down"}[limit.direction]
+        return f"= {self.data.formulas[part].text}; {values}"
 
     def _band_levels(self, part: int, values: np.ndarray) -> np.ndarray:
         """The position of each of a formula's values among the categories that its column may take, or -1."""
@@ -154,7 +168,7 @@ class Table:
         for part, (name, choice) in enumerate(zip(data.names, self.choices, strict=True)):
             formula, limit = data.formulas.get(part), data.limits[part]
             scale = data.columns[part].scale if self.space.ordered[part] else None
-            allowed.append((name, f"= {formula.text}" if formula else choice.description, scale, limit.cost))
+            allowed.append((name, self._describe_derived(part) if formula else choice.description, scale, limit.cost))
             if limit.fixed if formula else choice.is_fixed:
                 fixed.append(name)
         fields = data.fields | {"allowed": allowed, "fixed": fixed}
