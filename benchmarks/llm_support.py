@@ -72,7 +72,7 @@ if __name__ == "__main__":
     model, squad = unmask.wrap(arguments.model), pd.read_json(data("squad/sample"), lines=True, dtype=False)
     cases = pd.read_csv(Path(__file__).with_suffix(".psv"), sep="|", dtype=defaultdict(lambda: str, row=int))
     tallies, rng = defaultdict(Counter), np.random.default_rng(0)
-    for case in in_time(cases.sample(frac=1, random_state=0)[: arguments.questions].to_dict("records"), 150):
+    for case in in_time(cases.sample(frac=1, random_state=0)[: arguments.questions].to_dict("records"), 240):
         for kind, status in statuses(model, squad, case, arguments, rng):
             tallies[kind][status] += 1
             print(case["row"], kind, status, sep="|", file=sys.stderr)

@@ -48,8 +48,8 @@ def require(module: str, extra: str | None = None) -> ModuleType:
         raise MissingPackageError(f"This needs {error.name}, which is not installed. Run: {fix}") from error
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8, width: int = 60) -> str:
     """Quote a few items for a message."""
-    shown = [repr(str(item)[:60]) for item in items]
+    shown = [repr(str(item)[:width]) for item in items]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more

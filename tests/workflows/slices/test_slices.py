@@ -36,7 +36,7 @@ def test_a_slice_has_the_figures_of_the_users_own_call(planted):
     )
     assert sum(confusion.times for confusion in found.confusions) == wrong[inside].sum()
     assert [concern.level for concern in result.concerns] == ["medium"] and "branch is 7" in result.headline
-    assert f"held-out error rate is {result.amount(found.held_out)}," in result.headline
+    assert f"of those held out is {result.amount(found.held_out)}," in result.headline
 
 
 def test_it_says_what_the_model_leans_on_there(planted):

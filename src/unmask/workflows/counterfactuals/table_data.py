@@ -128,8 +128,8 @@ class TableData:
         if formulas:
             rules = [f"{self.names[part]} = {formula.text}" for part, formula in formulas.items()]
             self.notes += (
-                f"Derived columns follow the others: {listing(rules)}. Each must stay within its range, by default the "
-                "data's. No other column follows: declare any further formula with derived (--derived).",
+                f"Derived columns follow the others: {listing(rules, width=200)}. Each must stay within its range, by "
+                "default the data's. No other column follows: declare any further one with derived (--derived).",
             )
         self._ordered = np.array([isinstance(column, NumberColumn) for column in self.columns])
         self._middles, self._scales = np.array([[column.middle, column.scale] for column in self.columns]).T

@@ -108,8 +108,8 @@ class Slices(Section):
 
     def sentence(self, found: Slice) -> str:
         return (
-            f"In the {count(len(found.rows), self.unit)} where {found.description}, the held-out {self.measure} is "
-            f"{self.amount(found.held_out)}, against {self.amount(found.rest)} elsewhere."
+            f"In the {count(len(found.rows), self.unit)} where {found.description}, the {self.measure} of those "
+            f"held out is {self.amount(found.held_out)}, against {self.amount(found.rest)} elsewhere."
         )
 
     @property
