@@ -571,6 +571,12 @@ def test_a_denial_is_cross_checked_without_a_double_negation(denial):
 
 def test_an_unclear_claim_names_the_passage_to_read():
     log = [{"question": QUESTION, "passages": ["", *PASSAGES], "answer": "The warranty lasts long."}]
-    result = unmask.llm.sources_many(None, log, lambda text, _: "unclear" if "warranty" in text else "neutral")
+
+    def judge(text, _):
+        return "unclear" if "warranty" in text else "neutral"
+
+    result = unmask.llm.sources_many(None, log, judge)
     assert result.answers[0].claims[0].undecided == (2,) and "Read passage 3." in result.to_html()
     assert PASSAGES[1] not in dict(result.unused)
+    traced = unmask.llm.sources_many(lambda _: "No idea.", log, judge)
+    assert traced.answers[0].claims[0].undecided == (2,)

@@ -40,6 +40,7 @@ def with_every_document(result: Sources, request: Request, positions: Sequence[i
             sources=moved(claim.sources),
             supporting=moved(claim.supporting),
             contradicting=moved(claim.contradicting),
+            undecided=moved(claim.undecided),
             variant=claim.variant and replace(claim.variant, removed=moved(claim.variant.removed)),
         )
         for claim in result.claims
