@@ -33,10 +33,9 @@ class Labelled(NamedTuple):
 
     def notes_beside(self, challenger: "Labelled | None") -> tuple[str, ...]:
         """With those on how the same file was read for a challenger."""
-        from unmask.workflows.challenger.api import about_challenger
+        from unmask.workflows.challenger.api import notes_on_both
 
-        theirs = challenger.notes if challenger else ()
-        return (*self.notes, *(about_challenger(note) for note in theirs if note not in self.notes))
+        return tuple(notes_on_both(self.notes, challenger.notes if challenger else ()))
 
     def pick(self, values: Sequence[str] | None) -> dict[str, Any] | None:
         return {name: self.columns[name] for name in options.split_names(values, self.columns)} or None

@@ -1,7 +1,7 @@
 """`challenge`: is a new model better than the one in use, and where and why do they differ?"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -61,10 +61,10 @@ def open_challenger(first: Evaluation, challenger: Any, inputs: Any, rng: np.ran
     except UnmaskError as error:
         if opened:
             raise
-        raise type(error)(about_challenger(str(error))) from error
+        raise type(error)(_about_challenger(str(error))) from error
 
 
-def about_challenger(message: str) -> str:
+def _about_challenger(message: str) -> str:
     """A note or an error that was written for a lone model, reworded for the challenger and its options."""
     message = re.sub(
         r"\b([Tt]he) model\b", r"\1 challenger", re.sub(r"--(labels|missing)\b", r"--challenger-\1", message)
@@ -72,9 +72,9 @@ def about_challenger(message: str) -> str:
     return message if message.startswith("The challenger") else f"For the challenger: {message}"
 
 
-def notes_on_both(first: Evaluation, second: Evaluation | None) -> list[str]:
-    theirs = second.notes if second else ()
-    return [*first.notes, *(about_challenger(note) for note in theirs if note not in first.notes)]
+def notes_on_both(ours: Sequence[str], theirs: Sequence[str]) -> list[str]:
+    """The first model's notes, and then those that only the challenger has."""
+    return [*ours, *(_about_challenger(note) for note in theirs if note not in ours)]
 
 
 def measure_challenge(
@@ -101,7 +101,7 @@ def measure_challenge(
         answers = (first.describe(choices[row]) for choices in (first.truth, ours, theirs))
         return row_name(first.index, row), first.data.show(first.data.take(np.array([row])))[0], *answers
 
-    overall, notes = metrics.share(differs), notes_on_both(first, second)
+    overall, notes = metrics.share(differs), notes_on_both(first.notes, second.notes)
     assert overall
     try:
         reasons = compare_reasons(first, second, order, rng.permutation(rows))

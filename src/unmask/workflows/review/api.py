@@ -118,4 +118,4 @@ def review(
             except KeyboardInterrupt as interrupt:
                 attach_partial(interrupt, result)
                 raise
-    return replace(result, notes=tuple(notes_on_both(first, second)))
+    return replace(result, notes=tuple(notes_on_both(first.notes, second.notes if second else ())))

@@ -45,7 +45,7 @@ def _with_fill(formula: Formula, data: pd.DataFrame) -> Formula:
 
 def _with_caps(formula: Formula, data: pd.DataFrame, caps: tuple[float, float]) -> Formula:
     computed = formula(data)
-    differing = computed[~matches(computed, floats(data.iloc[:, formula.place]), formula.decimals)]
+    differing = computed[~matches(computed, formula.actual(data), formula.decimals)]
     low, high = np.where([(differing < caps[0]).any(), (differing > caps[1]).any()], caps, [-np.inf, np.inf])
     text = "".join(f", at {word} {cap:g}" for word, cap in (("least", low), ("most", high)) if np.isfinite(cap))
     return replace(formula, text=formula.text + text, compute=lambda rows: np.clip(formula.compute(rows), low, high))

@@ -175,3 +175,8 @@ def claim_spans(answer: str, start: int = 0, end: int | None = None) -> splittin
             insort(edges, reason.start())
     spans = [(b - len(text[a:b].lstrip()), a + len(text[a:b].rstrip())) for a, b in pairwise([*edges, len(text)])]
     return [(start + a, start + b) for a, b in spans if a < b]
+
+
+def untraced_claims(answer: str) -> list[Claim]:
+    """Each sentence as a claim that has been neither traced nor judged."""
+    return [Claim.cited(answer, *span, act_of(answer, *span)) for span in claim_spans(answer)]

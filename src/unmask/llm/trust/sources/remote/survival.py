@@ -12,7 +12,7 @@ from unmask.llm.replies import Reply, ToolCall
 from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import ITEM_NUMBER, STRUCK, as_prose
 from unmask.llm.trust.judge.refusals import declines, is_refusal
-from unmask.llm.trust.sources.claims import Claim, act_of, claim_spans
+from unmask.llm.trust.sources.claims import act_of, claim_spans, untraced_claims
 from unmask.llm.trust.sources.outline import headings_at, outline
 from unmask.llm.trust.sources.remote.wording import CLAUSE_END, Wording, is_variant, reorders, sentences_of
 from unmask.llm.trust.sources.statements import statements
@@ -88,7 +88,7 @@ def claim_tests(
 
 def _subjects_of_copies(answer: str) -> dict[int, tuple[int, int]]:
     """By the start of a sentence that the answer says of several subjects, the range of the one that names its own."""
-    claims = [Claim.cited(answer, *span, act_of(answer, *span)) for span in claim_spans(answer)]
+    claims = untraced_claims(answer)
     spans, times = {claim.text: (claim.start, claim.end) for claim in claims}, Counter(claim.text for claim in claims)
     copies = defaultdict[tuple[str, ...], list[tuple[int, str]]](list)
     for claim, statement in zip(claims, statements(claims, answer), strict=True):

@@ -12,7 +12,7 @@ import numpy as np
 from unmask.llm.replies import Reply
 from unmask.llm.trust.judge.base import Judge, Pair
 from unmask.llm.trust.judge.markup import References
-from unmask.llm.trust.sources.claims import Claim, Variant, act_of, claim_spans
+from unmask.llm.trust.sources.claims import Variant, claim_spans, untraced_claims
 from unmask.llm.trust.sources.remote.rules import Posterior
 from unmask.llm.trust.sources.remote.survival import answer_text, call_ranges
 from unmask.llm.trust.sources.remote.wording import CLAUSE_END, is_variant, tokens
@@ -89,7 +89,7 @@ class VariantFinder:
 
         One that opens with a pronoun follows its antecedent, if only a removal brought that about.
         """
-        claims = [Claim.cited(reply.text, *span, act_of(reply.text, *span)) for span in claim_spans(reply.text)]
+        claims = untraced_claims(reply.text)
         found, before = {}, ""
         for claim, statement in zip(claims, statements(claims, reply.text), strict=True):
             is_new = PRONOUN.match(claim.text) and statement.antecedent not in self._known
